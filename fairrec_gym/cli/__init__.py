@@ -1,0 +1,23 @@
+"""The `fairrec` command. Each module here turns arguments into one library call and prints its result."""
+
+import sys
+
+import typer
+
+from fairrec_gym.errors import InputError
+
+app = typer.Typer(
+    help="Train, evaluate and compare fair recommenders on simulated users.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+reproduce = typer.Typer(help="A paper's tables and figures, beside ours.", no_args_is_help=True)
+app.add_typer(reproduce, name="reproduce")
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")

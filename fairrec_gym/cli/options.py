@@ -1,0 +1,74 @@
+"""Options and output that the commands share."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fairrec_gym.errors import InputError
+
+Keywords = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make, such as horizon=10. Repeatable."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
+Device = Annotated[str, typer.Option(help="Where torch runs: auto, cpu or cuda.")]
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def parse_keywords(pairs: Sequence[str] | None) -> dict[str, Any]:
+    """`key=value` pairs. A value is JSON, true, false, none, numbers joined by commas, or else text."""
+    keywords: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"Expected KEY=VALUE, not {pair!r}.")
+        keywords[key.strip().replace("-", "_")] = _parse_value(text)
+    return keywords
+
+
+def _parse_value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        values = json.loads(f"[{text}]")
+    except ValueError:
+        return text
+    return values[0] if len(values) == 1 else values or text
+
+
+def print_json(results: Any) -> None:
+    """JSON has no infinity or NaN, so they are written as the text "inf" and as null."""
+    print(json.dumps(_finite(results), indent=2))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Cells are printed as plain text, whatever markup or control characters they hold."""
+    table = Table(title=title and _plain(title), title_justify="left")
+    for name in header:
+        table.add_column(_plain(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(_plain(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    console = Console()
+    # A pipe has no width, and folding at 80 columns would break its lines.
+    (console if console.is_terminal else Console(width=240)).print(table)
+
+
+def _plain(text: str) -> Text:
+    return Text("".join(char if char.isprintable() else " " for char in text))

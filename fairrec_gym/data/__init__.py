@@ -1,0 +1,1 @@
+"""Rating logs: the public data sets, the synthetic one, and users' own files."""

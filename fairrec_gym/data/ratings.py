@@ -1,0 +1,151 @@
+"""A rating log in canonical form: the same set of triples always gives the same arrays."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairrec_gym.errors import InputError
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The range of a data set's ratings, and the lowest one that counts as liked."""
+
+    low: float
+    high: float
+    liked: float
+
+    def __post_init__(self) -> None:
+        if not -np.inf < self.low < self.liked <= self.high < np.inf:
+            raise InputError(
+                f"liked={self.liked:g} must lie above the low end of the rating scale "
+                f"({self.low:g} to {self.high:g}) and not above its high end."
+            )
+
+    def relevance(self, ratings: np.ndarray) -> np.ndarray:
+        """The scale mapped onto [-1, 1]."""
+        return (2 * ratings - (self.low + self.high)) / (self.high - self.low)
+
+
+FIVE_STARS = Scale(1.0, 5.0, 4.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """The data's own ids, as text. An id's position in `ids` is its row number."""
+
+    ids: np.ndarray
+
+    @classmethod
+    def encode(cls, ids: Any) -> tuple[Vocabulary, np.ndarray]:
+        """The distinct ids in text order, and the row of each of `ids` (any 1-D column without gaps)."""
+        import pandas as pd
+
+        codes, distinct = pd.factorize(pd.Series(ids))
+        text, rows = np.unique(np.array([str(id_) for id_ in distinct], dtype=str), return_inverse=True)
+        return cls(text), rows.astype(np.int32)[codes]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __contains__(self, id_: object) -> bool:
+        return str(id_) in self._rows
+
+    def row(self, id_: object) -> int:
+        return self._rows[str(id_)]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {id_: row for row, id_ in enumerate(self.ids.tolist())}
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """Distinct (user, item, rating) triples, sorted by user row and then by item row."""
+
+    users: Vocabulary
+    items: Vocabulary
+    user_rows: np.ndarray  # (n,) int32
+    item_rows: np.ndarray  # (n,) int32
+    values: np.ndarray  # (n,) float32
+    scale: Scale
+
+    @classmethod
+    def from_columns(cls, users: Any, items: Any, values: Any, scale: Scale) -> Ratings:
+        """From three columns in any row order. Of a repeated (user, item), the highest rating counts.
+
+        The highest, unlike the mean, is on the scale, and unlike the last it needs no order.
+        """
+        user_ids, user_rows = Vocabulary.encode(users)
+        item_ids, item_rows = Vocabulary.encode(items)
+        return cls(user_ids, item_ids, user_rows, item_rows, np.asarray(values, np.float32), scale).sorted()
+
+    def sorted(self) -> Ratings:
+        pairs = self.user_rows.astype(np.int64) * len(self.items) + self.item_rows
+        order = np.argsort(pairs)
+        firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+        return replace(self.select(order[firsts]), values=np.maximum.reduceat(self.values[order], firsts))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, which: np.ndarray) -> Ratings:
+        """Some of the triples, by mask or ascending positions, over the same users and items."""
+        return replace(
+            self, user_rows=self.user_rows[which], item_rows=self.item_rows[which], values=self.values[which]
+        )
+
+    def with_item_order(self, order: np.ndarray) -> Ratings:
+        """The same triples, with the item at row `order[i]` moved to row i."""
+        new_rows = np.argsort(order).astype(np.int32)
+        items = Vocabulary(self.items.ids[order])
+        return replace(self, items=items, item_rows=new_rows[self.item_rows]).sorted()
+
+    @cached_property
+    def user_starts(self) -> np.ndarray:
+        """(users + 1,) int64: user u's triples are at `user_starts[u]:user_starts[u + 1]`."""
+        starts = np.searchsorted(self.user_rows, np.arange(len(self.users) + 1, dtype=np.int32))
+        starts.flags.writeable = False
+        return starts
+
+    @property
+    def item_counts(self) -> np.ndarray:
+        return np.bincount(self.item_rows, minlength=len(self.items))
+
+    @property
+    def relevance(self) -> np.ndarray:
+        return self.scale.relevance(self.values)
+
+    @property
+    def liked(self) -> np.ndarray:
+        return self.values >= np.float32(self.scale.liked)
+
+    def digest(self) -> str:
+        """Names the set of triples and the scale."""
+        scale = [float(self.scale.low), float(self.scale.high), float(self.scale.liked)]
+        digest = hashlib.sha256(repr((self.users.ids.tolist(), self.items.ids.tolist(), scale)).encode())
+        for column in (
+            self.user_rows,
+            self.item_rows,
+            self.values + np.float32(0),
+        ):  # + 0 turns -0.0 into 0.0
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A log with what is known about it. `titles` and `genres` are keyed by item id."""
+
+    ratings: Ratings
+    merged_rows: int = 0  # rows that repeated an earlier (user, item)
+    titles: dict[str, str] = field(default_factory=dict)
+    genres: dict[str, list[str]] = field(default_factory=dict)
+    # Where some items were shown at random, the two parts that `ratings` unites, over its users and items.
+    self_selected: Ratings | None = None
+    shown_at_random: Ratings | None = None

@@ -1,0 +1,1 @@
+"""The agent interface, and the measuring of agents and worlds."""

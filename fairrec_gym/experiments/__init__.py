@@ -1,0 +1,1 @@
+"""Run folders, sweeps, and the reproductions of the two papers."""

@@ -1,0 +1,1 @@
+"""Top-k lists from a static model: Item Loss Equalization and the baselines of its paper."""

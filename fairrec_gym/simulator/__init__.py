@@ -1,0 +1,1 @@
+"""The hidden model that answers for users where the log is silent."""

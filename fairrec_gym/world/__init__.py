@@ -1,0 +1,1 @@
+"""Everything that is fitted once and then frozen."""

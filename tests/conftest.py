@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from fairrec_gym.data.datasets import DATASETS, data_folder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+# Test processes run side by side, and threads that compete for cores slow them all.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+threadpool_limits(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def world_cache(tmp_path_factory):
+    """One cache for all test processes, apart from the user's own."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "worlds"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FAIRREC_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """`real_data("ml-1m")` or `real_data("goodreads/ratings.txt")`: the path, or a skip (in CI, a failure)."""
+
+    def require(name):
+        path = data_folder() / name
+        files = [path / file for file in DATASETS[name].files] if name in DATASETS else [path]
+        if not all(file.exists() for file in files):
+            missing = pytest.fail if os.environ.get("FAIRREC_REQUIRE_DATA") else pytest.skip
+            missing(f"{name} is not under FAIRREC_DATA")
+        return path
+
+    return require
