@@ -149,3 +149,5 @@ class Dataset:
     # Where some items were shown at random, the two parts that `ratings` unites, over its users and items.
     self_selected: Ratings | None = None
     shown_at_random: Ratings | None = None
+    # For a user's own log, the column that was taken for each of user, item and rating.
+    columns: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,103 @@
+"""A table that is read a chunk at a time, and its two typed kinds: data frames and Parquet files."""
+
+from __future__ import annotations
+
+import glob
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from fairrec_gym.data import limits
+from fairrec_gym.errors import InputError
+
+CHUNK_CELLS = 3_000_000
+
+
+class Table(ABC):
+    name: str
+    names: list[str] | None  # of the columns, if it has any
+    width: int
+    is_text = False
+
+    @abstractmethod
+    def place(self, row: int) -> str:
+        """Where the user finds the row that `chunks` numbered so."""
+
+    @abstractmethod
+    def chunks(self, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        """Those columns, indexed by row number."""
+
+    def _describe(self, name: str, labels: Sequence[object], rows: int) -> None:
+        limits.check(name, rows, limits.ROWS, "rows")
+        limits.check(name, len(labels), limits.COLUMNS, "columns")
+        names = [str(label) for label in labels]
+        self.name, self.width = name, len(names)
+        self.names = None if names == [str(position) for position in range(len(names))] else names
+
+
+class FrameTable(Table):
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+        self._labels = frame.index
+        # After `set_index` or `groupby`, the ids are in the index.
+        in_index = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        self._frame = frame.reset_index(in_index) if in_index else frame
+        self._describe(name, list(self._frame.columns), len(frame))
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {self._labels[row : row + 1].tolist()[0]!r}"
+
+    def chunks(self, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        size = CHUNK_CELLS // len(positions)
+        for first in range(0, len(self._frame), size):
+            chunk = self._frame.iloc[first : first + size, list(positions)]
+            yield chunk.set_axis(pd.RangeIndex(first, first + len(chunk)))
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        # DuckDB takes every path for a pattern, and folders named a=b for columns.
+        self.name, self._pattern = str(path), glob.escape(str(path.resolve()))
+        self._file = "read_parquet(?, hive_partitioning=false)"
+        [schema] = self._query(f"describe from {self._file}")
+        [size] = self._query(f"select count(*) as n from {self._file}")
+        self._types = schema["column_type"].tolist()
+        self._describe(self.name, schema["column_name"].tolist(), size["n"].item())
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {row + 1}"
+
+    def chunks(self, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        columns, first = ", ".join(map(self._column, positions)), 0
+        for chunk in self._query(f"select {columns} from {self._file}", CHUNK_CELLS // len(positions)):
+            yield chunk.set_axis(pd.RangeIndex(first, first + len(chunk)))
+            first += len(chunk)
+
+    def _column(self, position: int) -> str:
+        column, kind = f"#{position + 1}", self._types[position]
+        if kind.endswith(("FLOAT", "DOUBLE", "INT", "INTEGER", "]")) and "HUGE" not in kind:
+            return column
+        # As text, a decimal keeps all its digits. Cut, since a few bytes can repeat a huge cell endlessly.
+        return f"left({column}::varchar, {4 * limits.ID_CHARACTERS})"
+
+    def _query(self, query: str, rows: int = CHUNK_CELLS) -> Iterator[pd.DataFrame]:
+        try:
+            with connect() as database:
+                result = database.execute(query, [self._pattern])
+                while len(chunk := result.fetch_df_chunk(max(1, min(rows // 2048, 128)))):
+                    yield chunk
+        except duckdb.Error as error:
+            raise InputError(
+                f"{self.name} cannot be read as Parquet: {str(error).splitlines()[0]}"
+            ) from error
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database in memory that fetches no extension and draws no progress bar."""
+    database = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    database.execute("set enable_progress_bar = false")
+    return database
