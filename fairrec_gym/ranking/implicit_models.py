@@ -1,0 +1,87 @@
+"""The implicit library's ALS and BPR, on one thread, where both are repeatable."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from implicit.cpu.als import AlternatingLeastSquares
+from implicit.cpu.bpr import BayesianPersonalizedRanking
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.ranking.lists import Embeddings
+from fairrec_gym.ranking.settings import Training
+from fairrec_gym.ranking.stopping import Checkpoint, Score, train_to_best
+
+ALS_SWEEPS = 8
+_CONFIDENCES = (1.0, 4.0)
+_SHRINKAGES = (0.35, 0.5, 0.7, 1.0, 1.4)
+_VANISHED = 1e-3
+_BPR_RATE, _BPR_EPOCHS_PER_CHECK = 0.05, 3
+
+
+class AlsSettings(NamedTuple):
+    factors: int
+    sweeps: int
+    confidence: float  # the weight of an interaction, where every other pair weighs 1
+    regularization: float
+
+
+def interaction_matrix(positives: Ratings) -> csr_matrix:
+    cells = np.ones(len(positives), np.float32), (positives.user_rows, positives.item_rows)
+    return csr_matrix(cells, shape=(len(positives.users), len(positives.items)))
+
+
+def fit_als(positives: Ratings, settings: AlsSettings, seed: int) -> Embeddings:
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(
+            settings.factors,
+            settings.regularization,
+            settings.confidence,
+            iterations=settings.sweeps,
+            num_threads=1,
+            random_state=np.random.default_rng([seed, 1]),
+        )
+        model.fit(interaction_matrix(positives), show_progress=False)
+    return Embeddings(model.user_factors, model.item_factors)
+
+
+def tune_als(positives: Ratings, factors: int, sweeps: int, seed: int, score: Score) -> AlsSettings:
+    """The best of a small grid. implicit's default, 0.01, hardly regularises at all."""
+    # About the largest singular value of a random matrix as full as this one, so the grid suits any size.
+    noise = sum(
+        np.sqrt(len(rows) / len(np.unique(rows))) for rows in (positives.user_rows, positives.item_rows)
+    )
+
+    def merit(settings: AlsSettings) -> float:
+        embeddings = fit_als(positives, settings, seed)
+        # Vectors shrunk to almost nothing can still rank well, but are of no use to whoever takes them.
+        return score(embeddings) if np.abs(embeddings.items).max() > _VANISHED else -1.0
+
+    grid = itertools.product(_CONFIDENCES, _SHRINKAGES)
+    return max((AlsSettings(factors, sweeps, c, float(c * s * noise)) for c, s in grid), key=merit)
+
+
+def fit_implicit_bpr(
+    positives: Ratings, training: Training, strength: float, seed: int, score: Score
+) -> Checkpoint:
+    """implicit's BPR, with `strength * ln(count)` added to each item's bias, which is its last factor.
+
+    implicit draws negatives by popularity, so its scores estimate the log odds less ln(count).
+    A strength of 1 undoes that, and makes it comparable with BPR on uniform negatives.
+    """
+    rng = np.random.default_rng([seed, 1])
+    model = BayesianPersonalizedRanking(training.factors, _BPR_RATE, num_threads=1, random_state=rng)
+    matrix, bonus = interaction_matrix(positives), strength * np.log(np.maximum(positives.item_counts, 1))
+
+    def advance(epochs: int) -> Embeddings:
+        model.iterations = epochs
+        model.fit(matrix, show_progress=False)  # goes on from the factors that it has
+        items = model.item_factors.copy()
+        items[:, -1] += bonus
+        return Embeddings(model.user_factors.copy(), items)
+
+    if training.epochs is None:
+        return train_to_best(advance, _BPR_EPOCHS_PER_CHECK, score)
+    return Checkpoint(advance(training.epochs), training.epochs)

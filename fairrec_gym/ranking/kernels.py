@@ -1,0 +1,111 @@
+"""The compiled inner loops of BPR.
+
+Users and items share one table, users first. A triple is the table rows (user, positive, negative).
+"""
+
+import numpy as np
+from numba import njit
+
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8  # Adam's, as in torch
+
+# As much of fastmath as vectorising the loops needs.
+_VECTORISED = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@njit(cache=True)
+def draw_triples(
+    starts: np.ndarray, positives: np.ndarray, items: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(n, 3): each interaction once, beside a uniform draw of an item that its user lacks, shuffled."""
+    users = len(starts) - 1
+    triples = np.empty((len(positives), 3), np.int32)
+    last_owner = np.full(items, -1, np.int32)
+    drawn = 0
+    for user in range(users):
+        own = positives[starts[user] : starts[user + 1]]
+        if len(own) == items:
+            continue  # no negative exists
+        for positive in own:
+            last_owner[positive] = user
+        for positive in own:
+            negative = int(rng.random() * items)
+            while last_owner[negative] == user:
+                negative = int(rng.random() * items)
+            place = int(rng.random() * (drawn + 1))  # Fisher-Yates, inside out
+            for column, row in enumerate((user, users + np.int64(positive), users + negative)):
+                triples[drawn, column] = triples[place, column]
+                triples[place, column] = row
+            drawn += 1
+    return triples[:drawn]
+
+
+@njit(cache=True, fastmath=_VECTORISED)
+def triple_margins(table: np.ndarray, triples: np.ndarray) -> np.ndarray:
+    """(n,): the positive's score less the negative's."""
+    margins = np.empty(len(triples), np.float32)
+    for n in range(len(triples)):
+        user, positive, negative = triples[n, 0], triples[n, 1], triples[n, 2]
+        margin = np.float32(0)
+        for k in range(table.shape[1]):
+            margin += table[user, k] * (table[positive, k] - table[negative, k])
+        margins[n] = margin
+    return margins
+
+
+@njit(cache=True, fastmath=_VECTORISED)
+def gather_gradients(
+    table: np.ndarray,
+    triples: np.ndarray,
+    slopes: np.ndarray,
+    decay: np.float32,
+    slots: np.ndarray,
+    gradients: np.ndarray,
+) -> np.ndarray:
+    """The rows that a batch touches. The gradient of the s-th of them is left in `gradients[s]`.
+
+    `slopes` (n,) is the objective's derivative by each margin. Each use of a row adds `decay * row`.
+    `slots` (table rows,) is scratch space: all -1 before and after, so that no step has to clear it.
+    """
+    rows = np.empty(len(gradients), np.int32)
+    touched = 0
+    for row in triples.ravel():
+        if slots[row] < 0:
+            slots[row], rows[touched] = touched, row
+            touched += 1
+    gradients[:touched] = 0
+    for n in range(len(triples)):
+        user, positive, negative = triples[n, 0], triples[n, 1], triples[n, 2]
+        of_user, of_positive, of_negative, slope = slots[user], slots[positive], slots[negative], slopes[n]
+        # A loop for each row written: the compiler vectorises these, and not the three merged.
+        for k in range(table.shape[1]):
+            gradients[of_user, k] += (
+                slope * (table[positive, k] - table[negative, k]) + decay * table[user, k]
+            )
+        for k in range(table.shape[1]):
+            gradients[of_positive, k] += slope * table[user, k] + decay * table[positive, k]
+        for k in range(table.shape[1]):
+            gradients[of_negative, k] += decay * table[negative, k] - slope * table[user, k]
+    for row in rows[:touched]:
+        slots[row] = -1
+    return rows[:touched]
+
+
+@njit(cache=True, fastmath=_VECTORISED, error_model="numpy")
+def lazy_adam_step(
+    table: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    gradients: np.ndarray,
+    learning_rate: float,
+    step: int,
+) -> None:
+    """Adam on `rows` alone, as in `torch.optim.SparseAdam`. `step` counts from 1."""
+    size = np.float32(learning_rate * np.sqrt(1 - BETA2**step) / (1 - BETA1**step))
+    for slot, row in enumerate(rows):
+        for k in range(table.shape[1]):
+            gradient = gradients[slot, k]
+            mean = means[row, k] + np.float32(1 - BETA1) * (gradient - means[row, k])
+            square = squares[row, k] + np.float32(1 - BETA2) * (gradient * gradient - squares[row, k])
+            means[row, k], squares[row, k] = mean, square
+            table[row, k] -= size * mean / (np.sqrt(square) + np.float32(EPSILON))

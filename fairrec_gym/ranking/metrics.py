@@ -1,0 +1,52 @@
+"""The ILE paper's metrics. `lists` is (users, length) of item rows, best first, padded with NO_ITEM."""
+
+import numpy as np
+from scipy.special import rel_entr
+
+from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.ranking.lists import NO_ITEM
+from fairrec_gym.ranking.popularity import BANDS
+
+METRICS = {"ndcg": "nDCG", "upd": "UPD", "ad": "AD", "ee": "EE"}
+
+
+def ndcg(lists: np.ndarray, held_out: Ratings) -> float:
+    """With binary gains, averaged over the users who have a held-out item."""
+    discounts = 1 / np.log2(np.arange(lists.shape[1]) + 2)
+    found, places = np.nonzero(lists[held_out.user_rows] == held_out.item_rows[:, None])
+    gains = np.bincount(held_out.user_rows[found], discounts[places], minlength=len(lists))
+    sizes = np.minimum(np.diff(held_out.user_starts), len(discounts))
+    return float(np.mean(gains[sizes > 0] / discounts.cumsum()[sizes[sizes > 0] - 1]))
+
+
+def user_popularity_deviation(lists: np.ndarray, profiles: Ratings, bands: np.ndarray) -> float:
+    """The mean divergence between the head/mid/tail shares of a user's profile and of their list."""
+    users, places = np.nonzero(lists != NO_ITEM)
+    listed = band_shares(users, bands[lists[users, places]], len(lists))
+    known = band_shares(profiles.user_rows, bands[profiles.item_rows], len(lists))
+    return float(jensen_shannon(known, listed)[known.any(axis=1) & listed.any(axis=1)].mean())
+
+
+def aggregate_diversity(lists: np.ndarray, items: int) -> float:
+    """The share of the catalogue that is on some list."""
+    return len(np.unique(lists[lists != NO_ITEM])) / items
+
+
+def equality_of_exposure(lists: np.ndarray, items: int) -> float:
+    """1 - Gini, over the whole catalogue, of the exposure `1 / (1 + ln rank)` summed over lists."""
+    users, places = np.nonzero(lists != NO_ITEM)
+    exposure = np.bincount(lists[users, places], 1 / (1 + np.log(places + 1)), minlength=items)
+    gini = (2 * np.arange(items) + 1 - items) @ np.sort(exposure) / (items * exposure.sum())
+    return float(1 - gini)
+
+
+def band_shares(user_rows: np.ndarray, bands: np.ndarray, users: int) -> np.ndarray:
+    """(n,), (n,) -> (users, 3). A user who does not occur has a row of zeros."""
+    counts = np.bincount(user_rows * len(BANDS) + bands, minlength=users * len(BANDS)).reshape(users, -1)
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def jensen_shannon(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """(..., G), (..., G) -> (...): the divergence in nats, so at most ln 2."""
+    middle = (p + q) / 2
+    return (rel_entr(p, middle) + rel_entr(q, middle)).sum(axis=-1) / 2
