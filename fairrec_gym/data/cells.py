@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,11 +126,6 @@ class IdColumn:
     def add(self, cells: Cells) -> None:
         ids, known = cells.ids(self._role), self._codes
         codes = np.array([known.setdefault(id_, len(known)) for id_ in ids], np.int32)
-        if self._table.is_text:
-            cells.refuse(
-                [id_.endswith(".0") and id_[:-2].isdecimal() and id_[:-2] in known for id_ in ids],
-                lambda id_: f"the {self._role} {id_} is also written without '.0'. Write each id one way.",
-            )
         self._chunks.append(codes[cells.codes])
         self._longest = max(self._longest, *map(len, ids))
         most = min(limits.DISTINCT_IDS, limits.VOCABULARY_CHARACTERS // self._longest)
@@ -138,8 +133,20 @@ class IdColumn:
 
     def encode(self) -> tuple[Vocabulary, np.ndarray]:
         """As `Vocabulary.encode` of the whole column."""
+        refuse_float_ids(self._table, self._role, self._codes)
         ids, rows = np.unique(np.array(list(self._codes), dtype=str), return_inverse=True)
         return Vocabulary(ids), rows.astype(np.int32)[np.concatenate(self._chunks)]
+
+
+def refuse_float_ids(table: Table, role: str, ids: Collection[str]) -> None:
+    """In a text file, 12.0 may be an id of its own, or 12 from a column that passed through floats."""
+    floats = [id_ for id_ in ids if table.is_text and id_.endswith(".0") and id_[:-2].isdecimal()]
+    for id_ in floats:
+        if id_[:-2] in ids or len(floats) == len(ids):
+            raise InputError(
+                f"{table.name}: the {role} {id_!r} looks like {id_[:-2]!r} saved as a float. "
+                "Save the ids without '.0', or pass a data frame that holds them as text."
+            )
 
 
 def _cells(table: Table, column: pd.Series) -> Cells:
@@ -169,6 +176,6 @@ def _text(value: object) -> str:
 
 def _is_inexact(value: object) -> bool:
     """Past 2 ** 53 (2 ** 24 in float32), neighbouring ids share a float."""
-    return isinstance(value, float | np.floating) and not (
-        float(value).is_integer() and np.spacing(abs(value)) <= 1
-    )
+    if not isinstance(value, float | np.floating):
+        return False
+    return not (float(value).is_integer() and abs(np.spacing(value)) <= 1)

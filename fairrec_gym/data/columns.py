@@ -8,6 +8,11 @@ from dataclasses import dataclass, field
 
 from fairrec_gym.errors import InputError
 
+NEEDS_MISSES = (
+    "Purchases or play counts alone are not enough: a simulator needs the misses too. "
+    "`fairrec rank` takes such a log as it is."
+)
+
 
 def _id_names(nouns: str) -> tuple[set[str], ...]:
     return {f"{noun}id" for noun in nouns.split()}, set(nouns.split())
@@ -64,8 +69,8 @@ class Layout:
     def positions(self, source: str, names: Sequence[str] | None, width: int) -> list[int]:
         """The column of each role. A table without `names` has them in the order of `roles`."""
         found = {role: self._candidates_or_position(role, names) for role in self.roles}
-        if names is not None and "user" not in self.roles and width == 2:
-            # Of a side file's two columns, naming one names the other.
+        if names is not None and "group" in self.roles and width == 2:
+            # Anything can be a group, so of two columns, naming one names the other.
             for role, other in (self.roles, self.roles[::-1]):
                 found[role] = found[role] or [1 - position for position in found[other]]
         has = f"{width} column(s)" if names is None else f"the columns {_listed(names)}"
@@ -90,10 +95,18 @@ class Layout:
         return self.candidates(role, names)
 
 
-NEEDS_MISSES = (
-    "Purchases or play counts alone are not enough: a simulator needs the misses too. "
-    "`fairrec rank` takes such a log as it is."
-)
+VECTOR_IDS = Layout(("item",), "Keep one column of ids, named item.")
+
+
+def vector_positions(source: str, names: Sequence[str] | None, width: int) -> list[int]:
+    """The column of ids, which is the first unless another is named so, and then those of the numbers."""
+    [ids] = VECTOR_IDS.positions(source, names if names and VECTOR_IDS.roles_in(names) else None, width)
+    # Beside a column of ids, a first one without a name holds the row numbers that pandas wrote.
+    first = 1 if names and names[0] in ("", "Unnamed: 0") else 0
+    numbers = [position for position in range(first, width) if position != ids]
+    if not numbers:
+        raise InputError(f"{source} has no numbers beside its ids.")
+    return [ids, *numbers]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fairrec_gym.data import limits, scales
-from fairrec_gym.data.cells import Cells, IdColumn, read_cells
-from fairrec_gym.data.columns import Layout
+from fairrec_gym.data.cells import Cells, IdColumn, read_cells, refuse_float_ids
+from fairrec_gym.data.columns import Layout, vector_positions
 from fairrec_gym.data.header import find_start, find_vectors_start
 from fairrec_gym.data.ratings import Dataset, Ratings, Scale, Vocabulary
 from fairrec_gym.data.read_options import LOG_ROLES, ReadOptions
@@ -71,14 +71,12 @@ def read_titles(source: LabelSource) -> dict[str, str]:
 
 
 def read_vectors(source: TableSource) -> tuple[Vocabulary, np.ndarray]:
-    """The ids of the first column in text order, and the other columns as (ids, dimensions) float32."""
+    """The ids in text order, and the other columns as (ids, dimensions) float32."""
     table = _open(source, "vectors")
     if isinstance(table, TextTable):
         table.start_at(*find_vectors_start(table.head))
-    if table.width < 2:
-        raise InputError(f"{table.name} has {table.width} column(s). It needs an id and then numbers.")
     ids, chunks, row_chunks = IdColumn(table, "item"), [], []
-    for id_cells, *columns in read_cells(table, range(table.width)):
+    for id_cells, *columns in read_cells(table, vector_positions(table.name, table.names, table.width)):
         ids.add(id_cells)
         row_chunks.append(id_cells.rows)
         limits.check(table.name, sum(map(len, row_chunks)) * len(columns), limits.VECTOR_CELLS, "numbers")
@@ -161,6 +159,7 @@ def _labels(table: Table, positions: list[int], role: str) -> dict[str, str]:
                 f"{table.place(row)}: item {item!r} has two {role}s, {labels[item]!r} and {label!r}. "
                 "Keep one."
             )
+    refuse_float_ids(table, "item", labels)
     return labels
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,14 +17,17 @@ from fairrec_gym.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+_GENRE = re.compile(r"[A-Za-z'-]+")
+
 
 def read_ml100k(data: Path, items: Path, genre_names: Path) -> Dataset:
-    names = np.array([fields[0] for fields in _fields(genre_names, "|")])
+    with _publishers_file(genre_names):
+        names = np.array([name for name, _ in _fields(genre_names, "|")])
     with _publishers_file(items):
         films = _fields(items, "|")
         titles = {film[0]: film[1] for film in films}
         genres = {film[0]: names[np.array(film[5:]) == "1"].tolist() for film in films}
-    return replace(_dataset(_triples(data, "\t", (0, 1, 2))), titles=titles, genres=genres)
+    return _described(_dataset(_triples(data, "\t", (0, 1, 2))), items, titles, genres)
 
 
 def read_ml1m(data: Path, movies: Path) -> Dataset:
@@ -32,7 +36,7 @@ def read_ml1m(data: Path, movies: Path) -> Dataset:
         titles = {id_: title for id_, title, _ in films}
         genres = {id_: names.split("|") for id_, _, names in films}
     # Splitting "::" at each colon keeps pandas on its fast parser.
-    return replace(_dataset(_triples(data, ":", (0, 2, 4))), titles=titles, genres=genres)
+    return _described(_dataset(_triples(data, ":", (0, 2, 4))), movies, titles, genres)
 
 
 def read_yahoo_r3(train: Path, test: Path) -> Dataset:
@@ -40,33 +44,42 @@ def read_yahoo_r3(train: Path, test: Path) -> Dataset:
 
 
 def read_coat(train: Path, test: Path, features: Path, feature_names: Path) -> Dataset:
-    names = [fields[:2] for fields in _fields(feature_names, ":")]
+    with _publishers_file(feature_names):
+        names = [fields[:2] for fields in _fields(feature_names, ":")]
     with _publishers_file(features):
-        coats = [
-            dict(names[column] for column in np.flatnonzero(row)) for row in np.loadtxt(features, ndmin=2)
-        ]
+        coats = [dict(names[column] for column in np.flatnonzero(row)) for row in _numbers(features)]
         titles = {str(row): "{color} {jackettype}, for {gender}".format(**c) for row, c in enumerate(coats)}
     genres = {str(row): [coat["jackettype"]] for row, coat in enumerate(coats)}
-    return replace(_two_parts(_matrix(train), _matrix(test)), titles=titles, genres=genres)
+    return _described(_two_parts(_matrix(train), _matrix(test)), features, titles, genres)
 
 
 @contextmanager
 def _publishers_file(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError) as error:
+    except (ValueError, LookupError, OverflowError) as error:
         raise InputError(f"{path} is not as its publisher wrote it ({error}). Get it again.") from error
 
 
 def _fields(path: Path, separator: str) -> list[list[str]]:
-    lines = path.read_text(encoding="latin-1").split("\n")
-    return [line.strip().split(separator) for line in lines if line.strip()]
+    return [line.split(separator) for line in _lines(path)]
+
+
+def _numbers(path: Path) -> np.ndarray:
+    return np.loadtxt(_lines(path, "utf-8-sig"), ndmin=2)
+
+
+def _lines(path: Path, encoding: str = "latin-1") -> list[str]:
+    lines = [line.strip() for line in path.read_text(encoding).split("\n") if line.strip()]
+    if not lines:
+        raise ValueError("it is empty")
+    return lines
 
 
 def _triples(path: Path, separator: str, columns: tuple[int, int, int]) -> pd.DataFrame:
     import pandas as pd
 
-    with _publishers_file(path):
+    with _publishers_file(path), np.errstate(invalid="ignore"):
         frame = pd.read_csv(path, sep=separator, header=None, usecols=list(columns), dtype="int64")
         return _five_stars(frame.set_axis(["user", "item", "rating"], axis="columns"))
 
@@ -75,7 +88,7 @@ def _matrix(path: Path) -> pd.DataFrame:
     import pandas as pd
 
     with _publishers_file(path):
-        stars = np.loadtxt(path, ndmin=2, encoding="utf-8-sig")
+        stars = _numbers(path)
         users, items = np.nonzero(stars)
         return _five_stars(pd.DataFrame({"user": users, "item": items, "rating": stars[users, items]}))
 
@@ -84,6 +97,15 @@ def _five_stars(frame: pd.DataFrame) -> pd.DataFrame:
     if not frame["rating"].between(1, 5).all():
         raise ValueError("a rating lies outside 1 to 5")
     return frame
+
+
+def _described(dataset: Dataset, path: Path, titles: dict[str, str], genres: dict[str, list[str]]) -> Dataset:
+    with _publishers_file(path):
+        if missing := set(dataset.ratings.items.ids.tolist()) - titles.keys():
+            raise ValueError(f"it lacks item {min(missing)}")
+        if odd := {name for names in genres.values() for name in names if not _GENRE.fullmatch(name)}:
+            raise ValueError(f"{min(odd)!r} is not a genre")
+    return replace(dataset, titles=titles, genres=genres)
 
 
 def _dataset(frame: pd.DataFrame) -> Dataset:

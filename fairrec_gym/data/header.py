@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fairrec_gym.data.columns import Layout
+from fairrec_gym.data.columns import VECTOR_IDS, Layout
 from fairrec_gym.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
-_ITEM_COLUMN = Layout(("item",), remedy="")
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,17 @@ class Row:
 
 def find_start(rows: list[Row], layout: Layout, top_is_stated: bool) -> tuple[Row, bool]:
     """The table's first row among the non-blank `rows`, and whether it is a header."""
-    header = next((row for row in rows if layout.roles_in(row.cells) >= 2), None)
-    if header is not None:
-        for row in rows[: rows.index(header)]:
-            if row.filled >= header.filled and row.numbers and "user" in layout.roles:
+    header = max(rows, key=lambda row: layout.roles_in(row.cells))
+    if layout.roles_in(header.cells) >= 2:
+        taken = [position for role in layout.roles for position in layout.candidates(role, header.cells)]
+        # A lost row of a side file shows as an item that lacks its group. A lost rating would not show.
+        for row in rows[: rows.index(header)] if "user" in layout.roles else ():
+            cells = [cell for position, cell in enumerate(row.cells) if position in taken and cell]
+            if (
+                row.filled >= header.filled
+                and len(cells) == len(taken)
+                and any(map(_NUMBER.fullmatch, cells))
+            ):
                 raise InputError(f"{row} looks like data but lies above the header. {layout.remedy}")
         return header, True
 
@@ -51,7 +57,7 @@ def find_vectors_start(rows: list[Row]) -> tuple[Row, bool]:
     """As `find_start`, for an id followed by numbers, whose columns are often named 0, 1, 2."""
     first = _below_title(rows)[0]
     id_name, *names = first.cells
-    is_header = not id_name or _ITEM_COLUMN.roles_in([id_name]) > 0 or not any(map(_NUMBER.fullmatch, names))
+    is_header = not id_name or VECTOR_IDS.roles_in(first.cells) > 0 or not any(map(_NUMBER.fullmatch, names))
     if not is_header and len(names) > 2 and (_counts_up(names) or _counts_up(["0", *names])):
         raise InputError(f"{first} may be column names or a vector. Name the first column item.")
     return first, is_header

@@ -68,7 +68,7 @@ def _five_stars(source: str, values: np.ndarray, counts: np.ndarray) -> tuple[fl
         )
     usual = [(a, b) for a, b in _USUAL_SCALES if a <= low and high <= b]
     bottom, top = usual[0] if usual else (low, high)
-    liked = values[min(np.searchsorted(values, bottom + _LIKED_SHARE * (top - bottom)), len(values) - 1)]
+    liked = values[values >= min(bottom + _LIKED_SHARE * (top - bottom), high)][0]
     stated = f"rating_scale={bottom:g},{top:g} and liked={liked:g}"
     if like_counts or not usual:
         raise InputError(f"{seen}, as counts do. {NEEDS_MISSES} If they are ratings after all, set {stated}.")

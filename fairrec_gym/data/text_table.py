@@ -142,7 +142,7 @@ class TextTable(Table):
             try:
                 [(separator,)] = database.execute(
                     "select Delimiter from sniff_csv(?, all_varchar=true, null_padding=true, parallel=false, "
-                    "strict_mode=false, comment='')",
+                    "comment='')",
                     [str(sample)],
                 ).fetchall()
             except duckdb.Error as error:

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairrec_gym.data.files import read_groups, read_titles, read_vectors
+from fairrec_gym.errors import InputError
+
+GROUPS = {"007": "Acme", "7": "NA", "12": "Acme"}
+GROUP_ROWS = "007,Acme\n7,NA\n12,Acme\n"
+VECTORS = pd.DataFrame([[0.5, -1, 2], [1e-3, 0, 4], [7, 8, 9]], index=["b1", "007", "a1"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GROUP_ROWS,
+        GROUP_ROWS.replace("\n", ",\n"),
+        GROUP_ROWS + "12,Acme\n",
+        "item_id,imprint\n" + GROUP_ROWS,
+        "code,supplier\n" + GROUP_ROWS,
+        "supplier_id;supplier;price;id\n1;Acme;2,5;007\n2;NA;3;7\n1;Acme;4;12\n",
+        pd.Series(GROUPS, name="supplier").to_csv(),
+    ],
+)
+def test_groups_from_a_file(text, write):
+    assert read_groups(write(text)) == GROUPS
+
+
+def test_groups_from_a_mapping_a_series_or_a_frame():
+    series = pd.Series(GROUPS, name="supplier").rename_axis("item")
+    for source in (GROUPS, series, series.astype("category"), series.to_frame(), series.reset_index()):
+        assert read_groups(source) == GROUPS
+    assert read_groups({2**63 + 1: 1, 2.0: 2}) == {str(2**63 + 1): "1", "2": "2"}
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (GROUP_ROWS + "7,Zed\n", "line 4: item '7' has two groups, 'NA' and 'Zed'"),
+        (GROUP_ROWS + "8,\n", "line 4: item '8' has no group"),
+        ("code,imprint\n" + GROUP_ROWS, "may be column names.*one column named item and one named group"),
+        ("1,Dune,Acme\n2,Emma,Zed\n", "3 columns and no header"),
+        ("item,brand,seller\n1,a,b\n", "more than one could be the group"),
+        ("1.0,Acme\n2.0,Zed\n", "saved as a float"),
+        ({7: "Acme", "7": "Zed"}, "item '7' has two groups"),
+        ({7: "Acme", 8: None}, "item '8' has no group"),
+        ({"Acme": [1, 2]}, "'Acme': a cell holds several values"),
+        (pd.Series(["Acme", "Zed"], index=[7, 7]), "item '7' has two groups"),
+        ({}, "no rows"),
+    ],
+)
+def test_unclear_groups_are_refused(source, cause, write):
+    with pytest.raises(InputError, match=cause):
+        read_groups(write(source) if isinstance(source, str) else source)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'movieId,title,genres\n1,"President, The (1995)",Comedy|Drama\n2,1984,Drama\n3,,Drama\n',
+        "1::President, The (1995)::Comedy|Drama\n2::1984::Drama\n",
+        "1|President, The (1995)|01-Jan-1995||0|1\n2|1984|01-Jan-1984||1|0\n",
+        "name\tid\nPresident, The (1995)\t1\n1984\t2\n",
+    ],
+)
+def test_titles_from_a_file(text, write):
+    assert read_titles(write(text)) == {"1": "President, The (1995)", "2": "1984"}
+
+
+@pytest.mark.parametrize("file", ["ml-100k/u.item", "ml-1m/movies.dat"])
+def test_titles_from_movielens_saved_as_utf8(file, real_data, write):
+    text = real_data(file).read_text("latin-1")
+    films = [line.split("::" if file.endswith("dat") else "|") for line in text.strip().split("\n")]
+    assert read_titles(write(text)) == {film[0]: film[1].strip() for film in films}
+
+
+def test_titles_from_a_mapping():
+    assert read_titles({1: "Dune", 2: 1984, 3: None}) == {"1": "Dune", "2": "1984"}
+
+
+def test_another_column_is_not_taken_for_titles(write):
+    with pytest.raises(InputError, match="no title column"):
+        read_titles(write("movieId,genres\n1,Drama\n"))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        VECTORS.to_csv(),
+        VECTORS.to_csv(header=False, sep=" "),
+        VECTORS.to_csv(index_label="item_id", sep=";", decimal=","),
+        VECTORS.add_prefix("x").to_csv(index_label="key"),
+        VECTORS.assign(item=VECTORS.index).reset_index(drop=True).to_csv(),
+        VECTORS.rename_axis("item").add_prefix("x").to_parquet(),
+        VECTORS.rename_axis("item"),
+        VECTORS.reset_index(),
+    ],
+    ids=range(8),
+)
+def test_vectors_follow_their_ids(source, write):
+    ids, vectors = read_vectors(source if isinstance(source, pd.DataFrame) else write(source))
+    assert ids.ids.tolist() == ["007", "a1", "b1"]
+    np.testing.assert_array_equal(vectors, VECTORS.sort_index().to_numpy(np.float32), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,1,2\nb,3,4\na,5,6\n", "line 3: 'a' has a second vector"),
+        ("a,1,2\nb,3,inf\n", "line 2: .* not a finite number"),
+        ("a,1,2\nb,3,1e39\n", "line 2: .* not a finite number"),
+        ("item,x,y\na,1,2\nb,3\n", "line 3: the value is missing"),
+        ("key,0,1,2\na,1,2,3\n", "may be column names or a vector"),
+        ("item\na\nb\n", "no numbers"),
+    ],
+)
+def test_bad_vectors_are_refused(text, cause, write):
+    with pytest.raises(InputError, match=cause):
+        read_vectors(write(text))
