@@ -1,6 +1,7 @@
 """The one error for input that the user can put right. The command line prints it without a traceback."""
 
 from collections.abc import Collection
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -10,3 +11,13 @@ class InputError(ValueError):
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise InputError(f"{name}={value!r} is not known. Choose from: {', '.join(map(str, choices))}.")
+
+
+def check_whole(name: str, value: object, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name}={value!r} must be a whole number from {low:,} to {high:,}.")
+
+
+def check_number(name: str, value: object, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name}={value!r} must be a number from {low:g} to {high:g}.")

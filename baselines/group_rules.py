@@ -1,0 +1,33 @@
+"""Two ways to mind the groups' targets when choosing by score."""
+
+import numpy as np
+
+from fairrec_gym.envs.context import Context
+from fairrec_gym.world.visible import Visible
+
+
+def deficits(context: Context, targets: np.ndarray) -> np.ndarray:
+    """(rows, l) how many items each group will be short of its target if it is passed over now."""
+    return targets * (context.elapsed[:, None] + 1) - context.ledger
+
+
+class GroupRules:
+    def __init__(self, visible: Visible) -> None:
+        self._groups, self._targets = visible.groups, visible.targets
+        self._by_group = np.argsort(visible.groups, kind="stable")
+        self._firsts = np.searchsorted(visible.groups[self._by_group], np.arange(len(visible.targets)))
+
+    def by_quota(self, scores: np.ndarray, context: Context) -> np.ndarray:
+        """The best item of the groups that are furthest below target, among those that have one left."""
+        scores = context.masked(scores)
+        has_item = np.maximum.reduceat(scores.take(self._by_group, axis=1), self._firsts, axis=1) > -np.inf
+        short = np.where(has_item, deficits(context, self._targets), -np.inf)
+        penalties = np.where(short >= short.max(1, keepdims=True) - 1e-9, 0, -np.inf).astype(np.float32)
+        scores += penalties.take(self._groups, axis=1)
+        return scores.argmax(1)
+
+    def by_price(self, scores: np.ndarray, context: Context, strength: float) -> np.ndarray:
+        """The best item after a bonus that grows with its group's deficit, as in FairCo (Morik et al. 2020)."""
+        # In units of an average group's due, one strength means the same for any weights.
+        bonuses = strength * deficits(context, self._targets) / (self._targets * len(self._targets))
+        return context.best(scores + bonuses.astype(np.float32).take(self._groups, axis=1))

@@ -1,0 +1,20 @@
+"""A ceiling, not a rival: the only agent that reads hidden data."""
+
+import numpy as np
+
+from fairrec_gym.baselines.rerank import Quota
+from fairrec_gym.simulator.responses import Simulator, expected_relevance
+from fairrec_gym.world.visible import Visible
+
+
+class Oracle(Quota):
+    """`quota` on the simulator's expected rating."""
+
+    reads_hidden = True
+
+    def __init__(self, visible: Visible, seed: int = 0, *, simulator: Simulator) -> None:
+        super().__init__(visible, seed)
+        self._simulator = simulator
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        return expected_relevance(self._simulator, users)

@@ -1,0 +1,33 @@
+"""The Engagement task's model of a user who tires."""
+
+import numpy as np
+from numba import njit
+
+MEMORY = 3  # an item is compared with this many before it
+
+
+@njit
+def sameness(felt_vectors: np.ndarray, item: int, earlier: np.ndarray) -> float:
+    """The highest cosine between `item` and the last `MEMORY` of the `earlier` items, and at least 0."""
+    highest = 0.0
+    for other in earlier[-MEMORY:]:
+        if other >= 0:
+            product = own = others = 0.0
+            for j in range(felt_vectors.shape[1]):
+                product += felt_vectors[item, j] * felt_vectors[other, j]
+                own += felt_vectors[item, j] ** 2
+                others += felt_vectors[other, j] ** 2
+            highest = max(highest, product / max(np.sqrt(own * others), 1e-12))
+    return highest
+
+
+@njit
+def next_fatigue(fatigue: float, similarity: float, eta: float, tiring: float, recovery: float) -> float:
+    """Fatigue is the chance that the next item bores the user, however good it is."""
+    return min((1 - recovery) * fatigue + tiring * eta * similarity, 1.0)
+
+
+@njit
+def staying_pays(reward: float) -> float:
+    """From [-1, 1] onto [0, 1]: no step is worth less than a user who has left."""
+    return (1 + reward) / 2

@@ -1,0 +1,112 @@
+"""The native batched environment behind `gym.make_vec`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from fairrec_gym.envs.batch import FINAL_INFO, STEP_INFO, Batch
+from fairrec_gym.envs.context import Context
+from fairrec_gym.envs.render import describe
+from fairrec_gym.envs.settings import Settings
+from fairrec_gym.envs.single import chosen_user
+from fairrec_gym.envs.stage import Stage
+from fairrec_gym.errors import InputError, check_choice
+
+_MODES = {"NextStep": AutoresetMode.NEXT_STEP, "SameStep": AutoresetMode.SAME_STEP}
+
+
+class FairRecVectorEnv(VectorEnv):
+    """Seeded with s, row i plays what a single environment seeded with s + i plays."""
+
+    metadata = {"render_modes": ["ansi"], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        stage: Stage | None = None,
+        /,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = "NextStep",
+        render_mode: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        mode = autoreset_mode.value if isinstance(autoreset_mode, AutoresetMode) else autoreset_mode
+        check_choice("autoreset_mode", mode, _MODES)
+        check_choice("render_mode", render_mode, [None, "ansi"])
+        self.batch = Batch(stage or Stage.load(Settings.from_keywords(keywords)), num_envs)
+        self.visible, self.num_envs, self.render_mode = self.batch.stage.visible, num_envs, render_mode
+        self.metadata = self.metadata | {"autoreset_mode": _MODES[mode]}
+        self.single_observation_space = self.batch.layout.space
+        self.single_action_space = self.batch.actions.space
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """`seed` and `options["user"]` are one value, or one for each row."""
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seed = range(seed, seed + self.num_envs)
+        self.batch.seed(self._for_each_row("seed", seed))
+        self.batch.reset(self._for_each_row("user", chosen_user(options)))
+        return self.batch.observe(), {"user": self.batch.user_ids(), "_user": np.ones(self.num_envs, bool)}
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        outcome = self.batch.step(actions)
+        played, over = outcome["played"].copy(), outcome["over"].copy()
+        if self.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP:
+            info, fresh = self._info(outcome, played), ~played
+            if fresh.any():
+                self._restart_only(fresh, over)
+        else:
+            info, fresh = self._info(outcome, ~over), over
+            if fresh.any():
+                info |= self._final_info(outcome, over)
+                self.batch.restart()
+        if fresh.any():
+            info["user"], info["_user"] = np.where(fresh, self.batch.user_ids(), info["user"]), played | fresh
+        return self.batch.observe(), outcome["reward"].copy(), over, np.zeros_like(over), info
+
+    def action_masks(self) -> np.ndarray:
+        """(rows, items) True for each item that may be shown now."""
+        return self.context().allowed
+
+    def context(self) -> Context:
+        return self.batch.context()
+
+    def render(self) -> Any:
+        context = self.context()
+        return tuple(describe(self.visible, context, row) for row in range(self.num_envs))
+
+    def _restart_only(self, fresh: np.ndarray, over: np.ndarray) -> None:
+        # Rows that have ended in this very step keep their last observation until the next.
+        self.batch.state.cursors["over"] = fresh
+        self.batch.restart()
+        self.batch.state.cursors["over"] = over
+
+    def _info(self, outcome: np.ndarray, valid: np.ndarray) -> dict[str, Any]:
+        info = {
+            "user": self.visible.user_ids[outcome["user"]],
+            "item": self.visible.item_ids[outcome["item"]],
+        }
+        info |= {name: outcome[name].copy() for name in STEP_INFO}
+        info |= {f"_{name}": valid.copy() for name in info}
+        if (ended := valid & outcome["over"]).any():
+            for name in FINAL_INFO:
+                info |= {name: outcome[name].copy(), f"_{name}": ended.copy()}
+        return info
+
+    def _final_info(self, outcome: np.ndarray, over: np.ndarray) -> dict[str, Any]:
+        rows, observations = self.batch.observe_flat(), np.full(self.num_envs, None)
+        for row in np.flatnonzero(over):
+            observations[row] = self.batch.layout.present(rows[row])
+        final = {"final_obs": observations, "final_info": self._info(outcome, over)}
+        return final | {f"_{name}": over.copy() for name in final}
+
+    def _for_each_row(self, name: str, value: Any) -> list[Any]:
+        values = np.asarray(value, object).tolist() if np.ndim(value) else [value] * self.num_envs
+        if len(values) != self.num_envs:
+            raise InputError(f"Give one {name}, or {self.num_envs}, not {len(values)}.")
+        return values

@@ -1,0 +1,58 @@
+"""What an evaluation returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairrec_gym.envs.stage import Stage
+from fairrec_gym.evaluation import metrics
+from fairrec_gym.evaluation.rollout import Trace
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    summary: dict[str, float]
+    users: pd.DataFrame  # a row for each user
+    groups: pd.DataFrame  # a row for each group: its name, items, target and exposure
+    steps: pd.DataFrame  # a row for each item shown, under the data's own ids
+    fingerprint: str
+    settings: dict[str, Any]
+    own_vectors: bool  # the user brought the embeddings, and nobody can check what they were fitted on
+    ceiling: bool  # the agent read hidden data
+
+    @classmethod
+    def of(cls, trace: Trace, stage: Stage, ceiling: bool = False) -> Result:
+        visible, steps = stage.visible, trace.steps
+        items = visible.item_ids[steps["item"]].tolist()
+        groups = {
+            "group": visible.group_names,
+            "items": np.bincount(visible.groups),
+            "target": visible.targets,
+            "exposure": metrics.group_exposure(trace, stage),
+        }
+        shown = {
+            "episode": trace.episodes,
+            "user": visible.user_ids[steps["user"]],
+            "item": items,
+            "title": [visible.title(item) for item in items],
+            "group": np.array([*visible.group_names, ""], object)[steps["group"]],
+            **{name: steps[name] for name in ("rating", "hit", "logged", "relevance", "fairness", "reward")},
+        }
+        frames = map(pd.DataFrame, (metrics.user_columns(trace, stage), groups, shown))
+        users, group_frame, step_frame = frames
+        marks = visible.encoder == "own", ceiling
+        summary = metrics.summarise(trace, stage)
+        return cls(
+            summary, users, group_frame, step_frame, visible.fingerprint, stage.origin.keywords, *marks
+        )
+
+    def __repr__(self) -> str:
+        figures = ", ".join(
+            f"{name}={self.summary[name]:.4f}" for name in ("return", "precision", "propfair")
+        )
+        marks = ", own vectors" * self.own_vectors + ", a ceiling" * self.ceiling
+        return f"Result({figures}, {len(self.users)} users, world {self.fingerprint}{marks})"

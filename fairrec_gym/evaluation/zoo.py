@@ -1,0 +1,93 @@
+"""Agents by name. The core imports none of them until one is asked for."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from fairrec_gym.envs.stage import Stage
+from fairrec_gym.errors import InputError
+from fairrec_gym.evaluation.agent import Agent
+
+AGENTS = {
+    "random": "fairrec_gym.baselines.scores:Random",
+    "most-popular": "fairrec_gym.baselines.scores:MostPopular",
+    "top-rated": "fairrec_gym.baselines.scores:TopRated",
+    "mf": "fairrec_gym.baselines.scores:MatrixFactorisation",
+    "quota": "fairrec_gym.baselines.rerank:Quota",
+    "price": "fairrec_gym.baselines.rerank:Price",
+    "mmr": "fairrec_gym.baselines.rerank:MaximalMarginalRelevance",
+    "linucb": "fairrec_gym.baselines.linucb:LinUCB",
+    "bandit": "fairrec_gym.baselines.bandit:ItemBandit",
+    "drr": "fairrec_gym.baselines.ddpg:DRRAgent",
+    "fairrec": "fairrec_gym.baselines.ddpg:FairRecAgent",
+    "a2fair": "fairrec_gym.agents.a2fair:A2FairAgent",
+    "ddpg": "fairrec_gym.baselines.stock:StockDDPG",
+    "td3": "fairrec_gym.baselines.stock:StockTD3",
+    "sac": "fairrec_gym.baselines.stock:StockSAC",
+    "ppo": "fairrec_gym.baselines.stock:StockPPO",
+    "maskable-ppo": "fairrec_gym.baselines.stock:StockMaskablePPO",
+    "item-ranker": "fairrec_gym.agents.item_ranker:ItemRanker",
+    "oracle": "fairrec_gym.baselines.oracle:Oracle",
+}
+# An agent is written for one form of action and observation.
+FORM = ("action", "observation")
+
+
+def agent_class(agent: str | type) -> type[Agent]:
+    """From a name in `AGENTS`, `module:Class`, or a class: an `Agent`, or a Stable-Baselines3 algorithm."""
+    found = _import(agent) if isinstance(agent, str) else agent
+    if isinstance(found, type) and issubclass(found, Agent):
+        return found
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
+    from fairrec_gym.evaluation.sb3_agent import agent_for
+
+    if isinstance(found, type) and issubclass(found, BaseAlgorithm):
+        return agent_for(found)
+    raise InputError(f"{agent!r} is neither a fairrec_gym.Agent class nor a Stable-Baselines3 algorithm.")
+
+
+def wanted_keywords(cls: type[Agent], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The agent's environment keywords, with the user's on top."""
+    for name in FORM:
+        if name in cls.env_settings and keywords.get(name, cls.env_settings[name]) != cls.env_settings[name]:
+            raise InputError(
+                f"{cls.__name__} needs {name}={cls.env_settings[name]!r}, not {keywords[name]!r}."
+            )
+    return cls.env_settings | dict(keywords)
+
+
+def build_agent(
+    cls: type[Agent], stage: Stage, seed: int, options: Mapping[str, Any], device: str = "auto"
+) -> Agent:
+    parameters = list(inspect.signature(cls).parameters.values())[2:]
+    names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD and p.name != "simulator"]
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters) and (unknown := options.keys() - set(names)):
+        raise InputError(
+            f"{cls.__name__} has no option {min(unknown)!r}. It has: {', '.join(names) or 'none'}."
+        )
+    extra: dict[str, Any] = {"device": device} if "device" in names else {}
+    if cls.reads_hidden:
+        extra["simulator"] = stage.world.simulator
+    return cls(stage.visible, seed, **extra | dict(options))
+
+
+def _import(name: str) -> object:
+    if name in AGENTS:
+        return resolve_name(AGENTS[name])
+    if ":" not in name:
+        raise InputError(
+            f"There is no agent {name!r}. Choose from: {', '.join(AGENTS)}; or give module:Class."
+        )
+    # Last on the path, so that the working folder hides no installed package.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Could not load the agent {name!r}: {error}") from error

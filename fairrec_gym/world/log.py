@@ -1,0 +1,67 @@
+"""The log behind a world, parsed once for each version of its files."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+import numpy as np
+
+from fairrec_gym.data.datasets import dataset_files, load_dataset
+from fairrec_gym.data.ratings import Dataset, Ratings, Scale, Vocabulary
+from fairrec_gym.world.cache import Arrays, cached
+from fairrec_gym.world.settings import WorldSettings
+
+
+def read_dataset(settings: WorldSettings) -> Dataset:
+    if settings.dataset != "custom":
+        return load_dataset(settings.dataset)
+    from fairrec_gym.data.files import read_log
+
+    return read_log(settings.ratings, settings.reading)
+
+
+def load_log(settings: WorldSettings) -> tuple[Dataset, str]:
+    """The data set, and the digest of its triples."""
+    if settings.dataset != "custom":
+        files = dataset_files(settings.dataset)
+    elif isinstance(settings.ratings, str | os.PathLike) and Path(settings.ratings).expanduser().is_file():
+        files = [Path(settings.ratings).expanduser()]
+    else:
+        dataset = read_dataset(settings)
+        return dataset, dataset.ratings.digest()
+
+    def build() -> Arrays:
+        dataset = read_dataset(settings)
+        notes = [dataset.ratings.digest(), dataset.merged_rows, dataset.titles, dataset.genres]
+        return pack(dataset.ratings) | {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
+
+    key = [settings.dataset, asdict(settings.reading), [(file.name, _file_digest(file)) for file in files]]
+    arrays = cached("log", key, build)
+    triples, merged_rows, titles, genres = json.loads(arrays["notes"].tobytes())
+    return Dataset(unpack(arrays), merged_rows=merged_rows, titles=titles, genres=genres), triples
+
+
+def pack(ratings: Ratings) -> Arrays:
+    return {
+        "user_ids": ratings.users.ids,
+        "item_ids": ratings.items.ids,
+        "user_rows": ratings.user_rows,
+        "item_rows": ratings.item_rows,
+        "values": ratings.values,
+        "scale": np.array(astuple(ratings.scale), np.float64),
+    }
+
+
+def unpack(arrays: Arrays) -> Ratings:
+    users, items = Vocabulary(arrays["user_ids"]), Vocabulary(arrays["item_ids"])
+    scale = Scale(*arrays["scale"].tolist())
+    return Ratings(users, items, arrays["user_rows"], arrays["item_rows"], arrays["values"], scale)
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,59 @@
+"""The random choices of a world that need no fitting: item order, visible ratings, and the users' roles."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.errors import InputError
+
+SPLITS = ("train", "validation", "test")
+MIN_LIKED = 2
+FEW_TEST_USERS = 100
+
+
+def stream(world_seed: int, purpose: str) -> np.random.Generator:
+    """Each choice has its own generator, so that no setting moves another's draws."""
+    return np.random.default_rng([world_seed, zlib.crc32(purpose.encode())])
+
+
+def shuffle_items(ratings: Ratings, world_seed: int) -> Ratings:
+    """Ties go to the lowest row, and low ids are often the popular ones."""
+    return ratings.with_item_order(stream(world_seed, "items").permutation(len(ratings.items)))
+
+
+def visible_part(ratings: Ratings, protocol: str, world_seed: int) -> Ratings:
+    """Under the strict protocol, a random half (rounded up) of each user's ratings, whatever their values."""
+    if protocol == "published":
+        return ratings
+    order = np.argsort(ratings.user_rows + 0.5 * stream(world_seed, "visible").random(len(ratings)))
+    starts, counts = ratings.user_starts[:-1], np.diff(ratings.user_starts)
+    in_first_half = np.arange(len(ratings)) < np.repeat(starts + (counts + 1) // 2, counts)
+    return ratings.select(np.sort(order[in_first_half]))
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The rows of the users who can be played, by split and in random order."""
+
+    splits: dict[str, np.ndarray]
+    left_out: int
+
+
+def assign_roles(visible: Ratings, world_seed: int) -> Roles:
+    users = len(visible.users)
+    playable = np.bincount(visible.user_rows[visible.liked], minlength=users) >= MIN_LIKED
+    order = stream(world_seed, "users").permutation(users).astype(np.int32)
+    parts = np.split(order, [round(0.7 * users), round(0.8 * users)])
+    splits = {name: rows[playable[rows]] for name, rows in zip(SPLITS, parts, strict=True)}
+    if not all(len(rows) for rows in splits.values()):
+        sizes = ", ".join(f"{len(rows)} {name}" for name, rows in splits.items())
+        raise InputError(
+            f"The log is too thin to play: {playable.sum():,} of {users:,} users have {MIN_LIKED} liked items "
+            f"(rated {visible.scale.liked:g} or more) among their visible ratings, which makes {sizes} users. "
+            "Add users or ratings, or lower liked=."
+        )
+    return Roles(splits, int(users - playable.sum()))

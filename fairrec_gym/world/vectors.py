@@ -1,0 +1,75 @@
+"""The embeddings that agents see, and the taste for diversity that follows from the default ones."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from fairrec_gym.data.ratings import Ratings, Vocabulary
+from fairrec_gym.encoders import ENCODERS
+from fairrec_gym.errors import InputError
+from fairrec_gym.world.cache import Arrays, read_only
+
+
+def fit_vectors(visible: Ratings, encoder: str, world_seed: int) -> Arrays:
+    return _scaled(*resolve_name(ENCODERS[encoder])(visible, world_seed))
+
+
+def own_vectors(visible: Ratings, user_source: Any, item_source: Any) -> Arrays:
+    users = _aligned("user_vectors", user_source, visible.users, np.diff(visible.user_starts))
+    items = _aligned("item_vectors", item_source, visible.items, visible.item_counts)
+    if users.shape[1] != items.shape[1] or not items.any():
+        raise InputError(
+            f"user_vectors has {users.shape[1]} dimensions and item_vectors {items.shape[1]}. "
+            "They must have the same, and not be all zero."
+        )
+    return _scaled(users, items)
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Each row at length 1, or left at 0."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))
+
+
+def diversity_preference(liked: Ratings, item_vectors: np.ndarray) -> np.ndarray:
+    """(users,) `eta = 1 - (1 + c) / 2`, with c the mean cosine over distinct pairs of a user's liked items."""
+    from scipy.sparse import csr_array
+
+    units = unit_rows(item_vectors).astype(np.float64)
+    shape = (len(liked.users), len(liked.items))
+    profiles = csr_array((np.ones(len(liked)), liked.item_rows, liked.user_starts), shape, copy=True)
+    counts = np.diff(liked.user_starts)
+    # The squared length of a sum holds every ordered pair's product, and each item's with itself.
+    pair_sums = ((profiles @ units) ** 2).sum(1) - profiles @ (units**2).sum(1)
+    cosines = pair_sums / np.maximum(counts * (counts - 1), 1)
+    return np.clip((1 - cosines) / 2, 0, 1).astype(np.float32)
+
+
+def _scaled(users: np.ndarray, items: np.ndarray) -> Arrays:
+    """Items at a root-mean-square length of 1, and users inversely, so that their products stay."""
+    length = float(np.sqrt((items.astype(np.float64) ** 2).sum(1).mean()))
+    if length < 1e-6:
+        raise InputError("The encoder found no pattern in so few ratings. Add users or ratings.")
+    return {
+        "user_vectors": read_only((users * length).astype(np.float32)),
+        "item_vectors": read_only((items / length).astype(np.float32)),
+    }
+
+
+def _aligned(name: str, source: Any, ids: Vocabulary, counts: np.ndarray) -> np.ndarray:
+    if isinstance(source, np.ndarray):
+        if source.ndim != 2 or len(source) != len(ids) or not np.isfinite(source).all():
+            raise InputError(f"As an array, {name} must be finite, with the {len(ids):,} rows of visible().")
+        return source
+    from fairrec_gym.data.files import read_vectors
+
+    given, vectors = read_vectors(source)
+    aligned = np.zeros((len(ids), vectors.shape[1]), np.float32)
+    for row, id_ in enumerate(ids.ids.tolist()):
+        if id_ in given:
+            aligned[row] = vectors[given.row(id_)]
+        elif counts[row]:
+            raise InputError(f"{name} has no row for {id_!r}, which has visible ratings.")
+    return aligned

@@ -1,0 +1,46 @@
+"""The part of a world that agents are handed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fairrec_gym.data.ratings import Ratings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Visible:
+    """Read-only, and made of visible ratings alone. Rows are those of `ratings.users` and `ratings.items`."""
+
+    ratings: Ratings
+    user_vectors: np.ndarray  # (users, k)
+    item_vectors: np.ndarray  # (items, k)
+    diversity: np.ndarray  # (users,) eta
+    groups: np.ndarray  # (items,) each item's group
+    group_names: tuple[str, ...]
+    targets: np.ndarray  # (l,) x*
+    splits: dict[str, np.ndarray]  # the rows of the train, validation and test users
+    left_out: int  # users with too few liked visible items to be played
+    titles: dict[str, str]
+    encoder: str  # "own" for vectors that the user brought
+    fingerprint: str
+    settings: dict[str, Any] = field(default_factory=dict)  # the environment's keywords, files aside
+
+    @property
+    def user_ids(self) -> np.ndarray:
+        return self.ratings.users.ids
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        return self.ratings.items.ids
+
+    def title(self, item_id: str) -> str:
+        return self.titles.get(item_id, item_id)
+
+    def group_vectors(self) -> np.ndarray:
+        """(l, k): the mean embedding of each group's items."""
+        sums = np.zeros((len(self.targets), self.item_vectors.shape[1]), np.float32)
+        np.add.at(sums, self.groups, self.item_vectors)
+        return sums / np.bincount(self.groups)[:, None].astype(np.float32)
