@@ -17,6 +17,7 @@ from fairrec_gym.errors import InputError
 _CONTROL = re.compile("[\0-\x1f\ud800-\udfff]")
 # What a spreadsheet leaves of a long number (9.78E+12) or of a failed formula. Many ids become one.
 _SPOILED = re.compile(r"\d([.,]\d+)?[eE][+-]\d\d|#(N/A|NUM!|REF!|VALUE!|DIV/0!|NAME\?)")
+_SEVERAL_VALUES = "a cell holds several values where one is needed."
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -56,6 +57,7 @@ class Cells:
         if self.distinct.dtype.kind in "iu":
             return self.texts()
         ids = self.texts()
+        self.refuse([isinstance(value, tuple) for value in self.distinct], lambda _: _SEVERAL_VALUES)
         self.refuse([not id_ for id_ in ids], lambda _: f"the {role} is missing.")
         if self.table.is_text:
             self.refuse(
@@ -155,9 +157,7 @@ def _cells(table: Table, column: pd.Series) -> Cells:
         codes, index = pd.factorize(column, use_na_sentinel=False)
     except (TypeError, NotImplementedError) as error:
         row = next(row for row, value in zip(rows, column, strict=True) if not pd.api.types.is_scalar(value))
-        raise InputError(
-            f"{table.place(int(row))}: a cell holds several values where one is needed."
-        ) from error
+        raise InputError(f"{table.place(int(row))}: {_SEVERAL_VALUES}") from error
     # With a gap among them, integers would become floats and lose digits.
     plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb"
     if plain or (not index.hasnans and np.asarray(index).dtype.kind in "iufb"):

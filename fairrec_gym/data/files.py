@@ -38,6 +38,9 @@ def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset
         items.add(item_cells)
         chunks.append(_ratings(rating_cells, names[2], options))
     values = np.concatenate(chunks)
+    if options.rating_scale is None and scales.has_strays(values):
+        for *_, rating_cells in read_cells(table, positions):
+            _refuse_strays(rating_cells)
     ratings = _merged(users, items, values, scales.settle_scale(table.name, values, options))
     scales.check_hits_and_misses(table.name, ratings)
     columns = dict(zip(LOG_ROLES, names, strict=True))
@@ -72,6 +75,8 @@ def read_titles(source: LabelSource) -> dict[str, str]:
 
 def read_vectors(source: TableSource) -> tuple[Vocabulary, np.ndarray]:
     """The ids in text order, and the other columns as (ids, dimensions) float32."""
+    if isinstance(source, pd.DataFrame) and source.index.names == [None] and source.index.dtype.kind == "O":
+        source = source.rename_axis("item")  # an index of text holds the ids
     table = _open(source, "vectors")
     if isinstance(table, TextTable):
         table.start_at(*find_vectors_start(table.head))
@@ -142,6 +147,16 @@ def _ratings(cells: Cells, column: str, options: ReadOptions) -> np.ndarray:
             lambda value: f"the rating {value} lies outside rating_scale={low:g},{high:g}.",
         )
     return values[cells.codes]
+
+
+def _refuse_strays(cells: Cells) -> None:
+    cells.refuse(
+        scales.off_five_stars(cells.numbers("rating")),
+        lambda value: (
+            f"the rating {value} lies off the five stars that nearly all others are on. "
+            "Correct or delete it, or state the scale with rating_scale=LOW,HIGH."
+        ),
+    )
 
 
 def _merged(users: IdColumn, items: IdColumn, values: np.ndarray, scale: Scale) -> Ratings:

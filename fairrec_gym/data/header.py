@@ -50,6 +50,9 @@ def find_start(rows: list[Row], layout: Layout, top_is_stated: bool) -> tuple[Ro
         return first, True
     if not top_is_stated and _could_be_names(first, rest):
         raise InputError(f"{first} may be column names, though not the usual ones. {layout.remedy}")
+    has_spare_column = "user" in layout.roles and len(first.cells) > len(layout.roles)
+    if has_spare_column and not layout.named and _are_numbered([first, *rest]):
+        raise InputError(f"{first} starts a column that counts 0, 1, 2, like row numbers. {layout.remedy}")
     return first, False
 
 
@@ -70,6 +73,10 @@ def _below_title(rows: list[Row]) -> list[Row]:
 
 def _counts_up(cells: list[str]) -> bool:
     return cells == [str(position) for position in range(len(cells))]
+
+
+def _are_numbered(rows: list[Row]) -> bool:
+    return len(rows) >= 20 and _counts_up([row.cells[0] for row in rows])
 
 
 def _could_be_names(first: Row, rest: list[Row]) -> bool:

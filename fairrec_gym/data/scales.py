@@ -14,6 +14,7 @@ from fairrec_gym.errors import InputError
 
 # Four stars of five. As a share of the scale, it picks the same ratings from a rescaled copy.
 _LIKED_SHARE = 0.75
+_STRAY_SHARE = 0.01
 _USUAL_SCALES = ((0, 1), (-1, 1), (1, 5), (0.5, 5), (0, 5), (1, 10), (0, 10), (-10, 10), (0, 100))
 _NEVER_RATINGS = re.compile(
     r"(num|n|total)?(plays|listens|views|purchases)|(play|listen|view|click|purchase)?counts?"
@@ -24,6 +25,15 @@ _NEVER_RATINGS = re.compile(
 def check_rating_name(source: str, name: str) -> None:
     if _NEVER_RATINGS.fullmatch(plain_name(name)):
         raise InputError(f"{source}: the column {name!r} holds counts or times, not ratings. {NEEDS_MISSES}")
+
+
+def off_five_stars(values: np.ndarray) -> np.ndarray:
+    return (values < 0.5) | (values > 5)
+
+
+def has_strays(values: np.ndarray) -> bool:
+    """Five stars but for a few values, which are likelier to be mistakes than a wider scale."""
+    return bool(0 < off_five_stars(values).mean() <= _STRAY_SHARE and np.median(values) >= 3)
 
 
 def settle_scale(source: str, values: np.ndarray, options: ReadOptions) -> Scale:

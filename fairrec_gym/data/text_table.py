@@ -30,6 +30,7 @@ from fairrec_gym.errors import InputError
 _HEAD_ROWS = 100
 _CHUNK_CHARACTERS = 32_000_000
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_SEPARATORS = re.compile(r"[,;|\t]")
 # Fast parsers split at one character, so "::" reaches them as ASCII's unit separator.
 _UNIT_SEPARATOR = "\x1f"
 
@@ -44,13 +45,15 @@ class TextTable(Table):
         self._takes_options = options is not None
         options = options or ReadOptions()
         self._encoding, self._skipped = options.encoding or "utf-8", options.skip_lines or 0
-        self._separator = ""
+        self._separator, self._is_sniffed = "", options.separator is None
         self._lines, self._characters = self._measure()
         self._separator = options.separator or self._sniff()
         self._delimiter = self._separator.replace("::", _UNIT_SEPARATOR)
         self.head = list(islice((row for row in self._rows() if row.filled), _HEAD_ROWS))
         if not self.head:
             raise InputError(f"{path} holds no rows.")
+        if re.match(r'[\[{]+("|$)', self.head[0].cells[0]):
+            raise InputError(f"{path} is JSON. Save it as CSV, or read it with pandas and pass the frame.")
 
     def start_at(self, first: Row, is_header: bool) -> None:
         rows = self.head[self.head.index(first) :]
@@ -62,6 +65,9 @@ class TextTable(Table):
         self.width = max(used, default=0) + 1
         self.names = cells[: self.width] if is_header else None
         self._first_row, self._fields = first.number + is_header, len(cells)
+        if not is_header and self._is_sniffed and all(_SEPARATORS.search(row.cells[0]) for row in rows):
+            remedy = self._remedy("separator=", "add a header")
+            raise InputError(f"{first} and the lines below could be split in more than one way: {remedy}")
         for row in rows[1:]:
             # With no names to go by, a row of another length may have its values in other places.
             if any(row.cells[self._fields :]) or (not is_header and any(cells[len(row.cells) :])):

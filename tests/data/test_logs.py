@@ -128,6 +128,35 @@ def test_unquoted_decimal_commas_without_a_header_are_not_cut_short(write):
         read_log(write("1,10,4,5\n1,20,5\n2,10,2,5\n"))
 
 
+@pytest.mark.parametrize("stray", [55, 0, -1])
+def test_a_stray_value_among_five_stars_is_named_by_its_line(stray, write):
+    with pytest.raises(InputError, match=f"line 302: the rating '{stray}' lies off the five stars"):
+        read_log(write(f"{HEADER}{LONG_BODY}8,9,{stray}\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "options"),
+    [
+        (BODY.replace("\n", ",a|b|c|d|e|f\n"), "more than one way: set separator=", {"separator": ","}),
+        (
+            pd.concat([frame()] * 5, ignore_index=True).to_csv(header=False),
+            "row numbers",
+            {"columns": [2, 3]},
+        ),
+    ],
+)
+def test_interactions_without_a_header_are_not_guessed(text, cause, options, write, triples):
+    with pytest.raises(InputError, match=cause):
+        read_interactions(write(text))
+    assert triples(read_interactions(write(text), ReadOptions(**options))).keys() == LOG.keys()
+
+
+@pytest.mark.parametrize("layout", [{"lines": True}, {"indent": 2}, {}])
+def test_json_is_not_taken_for_a_table(layout, write):
+    with pytest.raises(InputError, match="is JSON"):
+        read_interactions(write(frame().to_json(orient="records", **layout)))
+
+
 def test_chunks_change_nothing(write, monkeypatch):
     path = write(HEADER + LONG_BODY + LONG_BODY)
     expected = read_log(path).ratings.digest()

@@ -46,6 +46,7 @@ def test_groups_from_a_mapping_a_series_or_a_frame():
         ({7: "Acme", 8: None}, "item '8' has no group"),
         ({"Acme": [1, 2]}, "'Acme': a cell holds several values"),
         (pd.Series(["Acme", "Zed"], index=[7, 7]), "item '7' has two groups"),
+        ({7: ("Acme", "Zed")}, "row 7: a cell holds several values"),
         ({}, "no rows"),
     ],
 )
@@ -94,8 +95,9 @@ def test_another_column_is_not_taken_for_titles(write):
         VECTORS.rename_axis("item").add_prefix("x").to_parquet(),
         VECTORS.rename_axis("item"),
         VECTORS.reset_index(),
+        VECTORS,
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_vectors_follow_their_ids(source, write):
     ids, vectors = read_vectors(source if isinstance(source, pd.DataFrame) else write(source))

@@ -24,6 +24,12 @@ def test_the_seed_decides_the_log():
     assert first == again != other
 
 
+def test_the_default_log_stays_the_same(dataset):
+    """Published figures for FairRec-Synthetic-v0 hold only for this log."""
+    assert len(dataset.ratings) == 120_288
+    assert dataset.ratings.digest()[:16] == "9751fc31c7b0f4e3"
+
+
 def test_size_and_titles(dataset, log):
     assert (len(dataset.ratings.users), len(dataset.ratings.items)) == (1500, 800)
     assert log.groupby("user").size().min() >= 12
