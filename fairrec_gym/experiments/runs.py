@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.envs.batch import split_of
+from fairrec_gym.envs.settings import Settings
 from fairrec_gym.envs.stage import Origin, Stage
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.evaluation.agent import Agent
@@ -24,6 +25,7 @@ from fairrec_gym.evaluation.training import DEFAULT_STEPS, Training
 from fairrec_gym.evaluation.zoo import agent_class, build_agent, wanted_keywords
 from fairrec_gym.experiments.run_folder import RunFolder, versions
 from fairrec_gym.progress import progress_bar
+from fairrec_gym.world.build import World
 
 CHECKPOINTS = 10
 _ON_CURVE = ("reward", "return", "precision", "propfair")
@@ -57,16 +59,21 @@ def train(
     out: Path | str | None = None,
     overwrite: bool = False,
     device: str = "auto",
+    world: World | None = None,
     **keywords: Any,
 ) -> Run:
-    """`options` go to the agent and `keywords` to the environment. With `out`, the run is saved there."""
+    """`options` go to the agent and `keywords` to the environment. With `out`, the run is saved there.
+
+    `world` is the one that `keywords` name, already fitted, for a machine that does not have the data.
+    """
     check_whole("steps", steps, 1, 10**12)
     check_whole("seed", seed, 0, 2**31 - 1)
     cls, options = agent_class(agent), dict(options or {})
     with ExitStack() as stack:
         folder = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         folder.check_free(overwrite)
-        stage = Stage.of(env_id, **wanted_keywords(cls, keywords))
+        settings = Settings.of(env_id, **wanted_keywords(cls, keywords))
+        stage = Stage.load(settings) if world is None else Stage(settings, world)
         learner = build_agent(cls, stage, seed, options, device)
         record = {
             "agent": agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}",

@@ -1,0 +1,125 @@
+"""`fairrec bench`"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fairrec_gym.cli.options import AsJson, Device, Keywords, parse_keywords, print_json, print_table
+from fairrec_gym.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec_gym.report.tables import Table
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="For the results. Finished runs here are kept.")]
+Seeds = Annotated[int, typer.Option(help="How many worlds. Run s has seed s and plays world s.")]
+Steps = Annotated[int, typer.Option(help="Each agent's budget of training steps.")]
+Workers = Annotated[int | None, typer.Option(help="How many runs go at once; one for each core by default.")]
+RayAddress = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Ray cluster.")]
+
+# Arguments of the Python function, which --set must not reach.
+_NOT_KEYWORDS = {
+    "envs",
+    "agents",
+    "out",
+    "seeds",
+    "steps",
+    "options",
+    "fairness_weights",
+    "workers",
+    "device",
+    "ray",
+}
+
+
+def bench(
+    env: Annotated[list[str], typer.Option(metavar="ID[,ID]", help="An environment. Repeatable.")],
+    out: Out,
+    agents: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Names, or module:Class. All of ours by default; quota always."),
+    ] = None,
+    seeds: Seeds = 6,
+    steps: Steps = 150_000,
+    keywords: Keywords = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT.KEY=VALUE", help="An option of one agent. Repeatable.")
+    ] = None,
+    fairness_weights: Annotated[
+        str, typer.Option(metavar="W,W", help="Also train with each of these in place of eta.")
+    ] = "",
+    workers: Workers = None,
+    device: Device = "auto",
+    ray: RayAddress = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train and evaluate agents over several worlds, and write tables and a report."""
+    from fairrec_gym.evaluation.zoo import AGENTS
+    from fairrec_gym.experiments.bench import bench as run
+    from fairrec_gym.report.leaderboard import leaderboards, main_leaderboards
+
+    settings = parse_keywords(keywords)
+    for name in _NOT_KEYWORDS & settings.keys():
+        raise InputError(f"{name!r} is not a keyword of an environment. See fairrec bench --help.")
+    done = run(
+        listed(env),
+        listed(agents) if agents else list(AGENTS),
+        out=out,
+        seeds=seeds,
+        steps=steps,
+        options=_by_agent(option or []),
+        fairness_weights=_numbers(fairness_weights),
+        workers=workers,
+        device=device,
+        ray=ray,
+        **settings,
+    )
+    if as_json:
+        board = [line for board in leaderboards(done.results) for line in board.summary()]
+        runs = done.results.to_dict("records")
+        print_json(
+            {"leaderboard": board, "runs": runs, "failures": done.failures, "report": str(done.report)}
+        )
+    else:
+        print_tables([board.table() for board in main_leaderboards(done.results)])
+    finish(done.failures, f"Report: {done.report}", as_json)
+
+
+def listed(values: Sequence[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def print_tables(tables: Sequence["Table"]) -> None:
+    for table in tables:
+        print_table(table.header, table.rows, table.title)
+        typer.echo(" ".join(table.notes) + "\n")
+
+
+def finish(failures: Mapping[str, str], last_line: str, as_json: bool) -> None:
+    from fairrec_gym.report.tables import one_line
+
+    for name, reason in failures.items():
+        typer.echo(one_line(f"error: {name} failed. {reason}"), err=True)
+    typer.echo(last_line, err=as_json)
+    if failures:
+        sys.exit(1)
+
+
+def _by_agent(pairs: Sequence[str]) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    for pair in pairs:
+        target, equals, value = pair.partition("=")
+        agent, _, key = target.rpartition(".")
+        if not (agent and key and equals):
+            raise InputError(f"Expected --option AGENT.KEY=VALUE, not {pair!r}.")
+        options.setdefault(agent, {}).update(parse_keywords([f"{key}={value}"]))
+    return options
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in listed([text])]
+    except ValueError as error:
+        raise InputError(f"--fairness-weights takes numbers such as 0,0.3,0.6, not {text!r}.") from error

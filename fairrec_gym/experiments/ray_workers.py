@@ -1,0 +1,54 @@
+"""Runs jobs on a Ray cluster. Its workers are sent fitted worlds and the user's modules, and read no data."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from fairrec_gym.envs.stage import Stage
+from fairrec_gym.errors import InputError
+from fairrec_gym.experiments.agent_source import local_modules
+from fairrec_gym.experiments.attempt import ONE_THREAD, Failure, attempt
+from fairrec_gym.experiments.plan import Job
+
+# A cluster loses workers for reasons that are no fault of the run.
+_RETRIES = 2
+
+
+def check_ray_installed() -> None:
+    if find_spec("ray") is None:
+        raise InputError("--ray needs Ray. Install it with: pip install 'fairrec-gym[ray]'")
+
+
+def run_on_ray(
+    jobs: Sequence[Job], address: str, workers: int | None
+) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
+    import ray
+
+    if ray.is_initialized():
+        raise InputError("This process is already connected to Ray. Call ray.shutdown() first.")
+    modules = {str(path) for agent in {job.key["agent"] for job in jobs} for path in local_modules(agent)}
+    runtime = {"env_vars": ONE_THREAD} | ({"py_modules": sorted(modules)} if modules else {})
+    try:
+        ray.init(address, runtime_env=runtime, log_to_driver=False, logging_level="error")
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"Could not use the Ray cluster at {address}: {Failure.of(error).reason}") from error
+    try:
+        gpus = int(jobs[0].device.startswith("cuda"))
+        remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES)(attempt)
+        waiting, worlds, busy = list(reversed(jobs)), {}, {}
+        while waiting or busy:
+            while waiting and len(busy) < (workers or len(jobs)):
+                job = waiting.pop()
+                if (name := (job.key["world"], job.key["names"])) not in worlds:
+                    worlds[name] = ray.put(Stage.of(job.key["env"], **job.keywords).world)
+                busy[remote.remote(job, worlds[name])] = job
+            (done,), _ = ray.wait(list(busy))
+            try:
+                outcome = ray.get(done)
+            except ray.exceptions.RayError as error:
+                outcome = Failure.of(error)
+            yield busy.pop(done), outcome
+    finally:
+        ray.shutdown()

@@ -1,0 +1,111 @@
+"""Brings a folder up to a plan: refuses runs of other settings, and makes those that are missing."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+from fairrec_gym.errors import InputError, check_whole
+from fairrec_gym.experiments.attempt import Failure
+from fairrec_gym.experiments.local_workers import run_locally
+from fairrec_gym.experiments.plan import Job, Plan
+from fairrec_gym.experiments.ray_workers import check_ray_installed, run_on_ray
+from fairrec_gym.experiments.sweep_folder import SweepFolder, file_label, run_file
+from fairrec_gym.report.tables import one_line
+
+_DIGESTS = {
+    "world": "other data (its world has another fingerprint)",
+    "names": "other titles or group names",
+    "source": "another version of the agent's source",
+}
+
+
+def check_workers(workers: int | None, ray: str | None, device: str) -> None:
+    if workers is not None:
+        check_whole("workers", workers, 1, 100_000)
+    if ray is not None:
+        check_ray_installed()
+    elif device not in ("auto", "cpu"):
+        from fairrec_gym.evaluation.resources import choose_device
+
+        choose_device(device, batch_size=0)
+
+
+def complete(
+    folder: SweepFolder, plan: Plan, jobs: Sequence[Job], workers: int | None, ray: str | None
+) -> dict[str, str]:
+    """Gives the reason for each run that failed, by the run's name."""
+    stored = [record["key"] for record in folder.records()]
+    _check_same_settings(folder, stored, plan, jobs)
+    done = {run_file(key) for key in stored}
+    missing = [job for job in jobs if run_file(job.key) not in done]
+    _say(f"{len(missing):,} runs to make; {len(jobs) - len(missing):,} are already in {folder.path}.")
+    failures: dict[str, str] = {}
+    if not missing:
+        return failures
+    outcomes = run_locally(missing, workers) if ray is None else run_on_ray(missing, ray, workers)
+    with closing(outcomes):
+        for count, (job, outcome) in enumerate(outcomes, 1):
+            name = _run_name(job.key)
+            if isinstance(outcome, Failure):
+                failures[name] = outcome.reason
+                news = f"FAILED. {outcome.reason} (see {folder.keep_failure(job.key, outcome)})"
+            else:
+                folder.keep(outcome)
+                news = f"return {outcome['summary']['return']:.3f} in {outcome['cpu_seconds']:.0f} s"
+            _say(f"[{count}/{len(missing)}] {name}: {news}")
+    return failures
+
+
+def _check_same_settings(
+    folder: SweepFolder, stored: Sequence[dict[str, Any]], plan: Plan, jobs: Sequence[Job]
+) -> None:
+    entrants = {(job.key["env"], job.key["label"]): job.key for job in jobs}
+    envs = {env for env, _ in entrants}
+    shared_key = cache(lambda env, seed: plan.shared_key(plan.stage(env, seed)))
+    for key in stored:
+        path, env = folder.path / run_file(key), key["env"]
+        # Another environment may have keywords of its own, but no other budget.
+        shared = shared_key(env, key["seed"]) if env in envs else _among(jobs[0].key, "version", "steps")
+        if difference := _difference(key, shared):
+            raise InputError(f"{path} was made with {difference}. Choose another --out.")
+        if now := entrants.get((env, key["label"])):
+            own = _among(now, "agent", "options", "agent_keywords", "source")
+            if difference := _difference(key, own):
+                files = path.with_name(f"{file_label(key)}.seed*")
+                raise InputError(
+                    f"{path} was made with {difference}. Delete {files}, or choose another --out."
+                )
+
+
+def _among(key: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: key[name] for name in names}
+
+
+def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+    for name, value in wanted.items():
+        if stored[name] == value:
+            continue
+        if name in _DIGESTS:
+            return _DIGESTS[name]
+        was, now = (stored[name], value) if isinstance(value, dict) else (stored, {name: value})
+        for part in (was | now) if isinstance(value, dict) else now:
+            if (old := _setting(was, part)) != (new := _setting(now, part)):
+                return f"{old}, and this sweep has {new}"
+    return None
+
+
+def _setting(settings: dict[str, Any], name: str) -> str:
+    return f"{name}={settings[name]!r}" if name in settings else f"{name} unset"
+
+
+def _run_name(key: dict[str, Any]) -> str:
+    weight = "" if key["fairness_weight"] is None else f", weight {key['fairness_weight']}"
+    return f"{key['label']} on {key['env']}, seed {key['seed']}{weight}"
+
+
+def _say(line: str) -> None:
+    print(one_line(line), file=sys.stderr, flush=True)

@@ -1,0 +1,193 @@
+"""The agents of one environment, ranked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from fairrec_gym.report.intervals import Estimate
+from fairrec_gym.report.tables import Best, Table
+from fairrec_gym.world.split import FEW_TEST_USERS
+
+REFERENCE = "quota"
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    digits: int = 3
+    sign: int = 1  # -1 where lower is better
+
+
+METRICS = {
+    "return": Metric("Return"),
+    "precision": Metric("Precision"),
+    "propfair": Metric("PropFair"),
+    "ufg": Metric("UFG", digits=1),
+    "disparity": Metric("Disparity", sign=-1),
+    "coverage": Metric("Coverage"),
+    "gini": Metric("Gini", sign=-1),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Leaderboard:
+    rows: pd.DataFrame  # of results.csv, for one environment and one fairness weight
+
+    @property
+    def env(self) -> str:
+        return self.rows["env"].iloc[0]
+
+    @property
+    def weight(self) -> float | None:
+        weight = float(self.rows["fairness_weight"].iloc[0])
+        return None if math.isnan(weight) else weight
+
+    @property
+    def title(self) -> str:
+        return self.env + ("" if self.weight is None else f", fairness weight {self.weight:g}")
+
+    @property
+    def fairness(self) -> str:
+        """The metric that this task's fairness is judged by."""
+        return self.rows["fairness_metric"].iloc[0]
+
+    @cached_property
+    def ceilings(self) -> set[str]:
+        return set(self.rows.loc[self.rows["ceiling"], "agent"])
+
+    @cached_property
+    def agents(self) -> list[str]:
+        """Best first and ceilings last. The paired difference decides, so a lucky set of worlds does not."""
+
+        def place(agent: str) -> tuple[bool, float, float, str]:
+            lead = self.difference(agent).mean
+            behind = math.inf if math.isnan(lead) else -lead
+            return agent in self.ceilings, behind, -self.estimate(agent, "return").mean, agent
+
+        return sorted(self._by_seed, key=place)
+
+    @property
+    def rivals(self) -> list[str]:
+        return [agent for agent in self.agents if agent not in self.ceilings]
+
+    def name(self, agent: str) -> str:
+        return agent + " (ceiling)" * (agent in self.ceilings)
+
+    def values(self, agent: str, metric: str) -> pd.Series:
+        """By seed."""
+        return self._by_seed[agent][metric] if agent in self._by_seed else pd.Series(dtype=float)
+
+    def estimate(self, agent: str, metric: str) -> Estimate:
+        return Estimate.of(self.values(agent, metric))
+
+    def difference(self, agent: str, metric: str = "return", other: str = REFERENCE) -> Estimate:
+        return Estimate.paired(self.values(agent, metric), self.values(other, metric))
+
+    def front(self) -> list[str]:
+        """The rivals that no other matches on both precision and fairness and beats on one, fairest last."""
+        sign = METRICS[self.fairness].sign
+        # Rounded, since the order of a sum must not make one of two equally fair agents the fairer.
+        points = {
+            agent: (
+                round(sign * self.estimate(agent, self.fairness).mean, 9),
+                round(self.estimate(agent, "precision").mean, 9),
+            )
+            for agent in self.rivals
+        }
+        return sorted(pareto_front(points), key=points.__getitem__)
+
+    def table(self, agents: list[str] | None = None, metrics: list[str] | None = None) -> Table:
+        shown = [agent for agent in self.agents if agents is None or agent in agents]
+        columns = {"Agent": [self.name(agent) for agent in shown]}
+        for metric in metrics or METRICS:
+            columns[METRICS[metric].title] = self._column(shown, metric)
+            if metric == "return":
+                columns[f"Return vs {REFERENCE}"] = [
+                    "" if agent == REFERENCE else self.difference(agent).text(signed=True) for agent in shown
+                ]
+        worlds = [frozenset(self.values(agent, "return").index) for agent in shown]
+        if len(set(worlds)) > 1:
+            columns["Worlds"] = [str(len(seeds)) for seeds in worlds]
+        rows = list(zip(*columns.values(), strict=True))
+        return Table(self.title, list(columns), rows, self._notes(shown, set(worlds), rows))
+
+    def summary(self) -> list[dict[str, Any]]:
+        """For each agent, every metric's mean, margin and paired difference."""
+        return [
+            {
+                "env": self.env,
+                "fairness_weight": self.weight,
+                "agent": agent,
+                "ceiling": agent in self.ceilings,
+            }
+            | {metric: vars(self.estimate(agent, metric)) for metric in METRICS}
+            | {f"return_vs_{REFERENCE}": vars(self.difference(agent))}
+            for agent in self.agents
+        ]
+
+    @cached_property
+    def _by_seed(self) -> dict[str, pd.DataFrame]:
+        return {str(agent): runs.set_index("seed") for agent, runs in self.rows.groupby("agent")}
+
+    def _column(self, agents: list[str], metric: str) -> list[str]:
+        style = METRICS[metric]
+        estimates = {agent: self.estimate(agent, metric) for agent in agents}
+        scores = {
+            agent: style.sign * round(estimate.mean, style.digits)
+            for agent, estimate in estimates.items()
+            if agent not in self.ceilings
+        }
+        best = max(scores.values(), default=math.nan)
+        return [(Best if scores.get(a) == best else str)(estimates[a].text(style.digits)) for a in agents]
+
+    def _notes(
+        self, agents: list[str], worlds: set[frozenset[int]], cells: list[tuple[str, ...]]
+    ) -> list[str]:
+        most, first = max(map(len, worlds)), self.rows.iloc[0]
+        budget = f"{first['steps']:,} training steps, {first['protocol']} protocol."
+        over = f"Means over {'up to ' * (len(worlds) > 1)}{most} worlds, with 95% Student-t intervals"
+        notes = {
+            f"{over if most > 1 else 'One world, so no intervals'}; {budget}": True,
+            "The agents did not all play the same worlds: compare them by the paired difference.": (
+                len(worlds) > 1
+            ),
+            "Fairness is judged by disparity here, and lower is fairer.": self.fairness == "disparity",
+            "A ceiling reads hidden data, and is not ranked.": self.ceilings.intersection(agents),
+            "UFG is infinite where a world's precision is 1.": any("∞" in row for row in cells),
+            "The vectors are the user's own, and may have been fitted on hidden ratings.": (
+                self.rows["own_vectors"].any()
+            ),
+            f"A world has as few as {self.rows['test_users'].min()} test users, too few to rank agents by.": (
+                self.rows["test_users"].min() < FEW_TEST_USERS
+            ),
+        }
+        return [note for note, applies in notes.items() if applies]
+
+
+def pareto_front(points: Mapping[str, tuple[float, float]]) -> list[str]:
+    """Higher is better on both axes."""
+    return [
+        name
+        for name, (x, y) in points.items()
+        if not any(u >= x and v >= y and (u, v) != (x, y) for u, v in points.values())
+    ]
+
+
+def leaderboards(rows: pd.DataFrame) -> list[Leaderboard]:
+    """One for each environment and fairness weight."""
+    return [
+        Leaderboard(part) for _, part in rows.groupby(["env", "fairness_weight"], dropna=False, sort=False)
+    ]
+
+
+def main_leaderboards(rows: pd.DataFrame) -> list[Leaderboard]:
+    """Those under each user's eta. An environment that has none is shown under each of its weights."""
+    boards = leaderboards(rows)
+    adaptive = {board.env for board in boards if board.weight is None}
+    return [board for board in boards if board.weight is None or board.env not in adaptive]

@@ -1,0 +1,83 @@
+"""A table of text, as Markdown and as LaTeX. No cell can become markup."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~#]")
+_LATEX = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    | {char: f"{{{char}}}" for char in "[]*"}  # After \\, a bare one would be read as its argument.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "∞": r"$\infty$",
+    }
+)
+
+
+class Best(str):
+    """A cell that is set in bold."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+    labels: int = 1  # how many leading columns hold names; the rest are figures
+
+    def markdown(self) -> str:
+        """Without the title, which is the page's to give."""
+        header, *rows = self._cells(escape_markdown, "**{}**")
+        rule = ["---" if column < self.labels else "---:" for column in range(len(header))]
+        lines = [f"| {' | '.join(cells)} |" for cells in (header, rule, *rows)]
+        return "\n".join(lines + ["", escape_markdown(" ".join(self.notes))] * bool(self.notes)) + "\n"
+
+    def latex(self) -> str:
+        header, *rows = (" & ".join(cells) + r" \\" for cells in self._cells(escape_latex, r"\textbf{{{}}}"))
+        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
+        lines = [
+            r"\begin{table*}",
+            r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{escape_latex(' '.join([self.title + '.', *self.notes]))}}}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{table*}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        return [
+            [bold.format(escape(cell)) if isinstance(cell, Best) else escape(cell) for cell in row]
+            for row in (self.header, *self.rows)
+        ]
+
+
+def markdown_page(tables: Sequence[Table]) -> str:
+    return "\n".join(f"## {escape_markdown(table.title)}\n\n{table.markdown()}" for table in tables)
+
+
+def latex_page(tables: Sequence[Table]) -> str:
+    return "\n".join(["% Needs \\usepackage{booktabs}.", *(table.latex() for table in tables)])
+
+
+def one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+
+
+def escape_latex(text: str) -> str:
+    return one_line(text).translate(_LATEX)
