@@ -9,7 +9,7 @@ from fairrec_gym.progress import progress_bar
 DIMENSIONS = 100
 SWEEPS = 8
 # A row with n ratings has the ridge `spread * (RIDGE + RIDGE_PER_RATING * n)`.
-RIDGE, RIDGE_PER_RATING = 4.0, 0.05
+RIDGE, RIDGE_PER_RATING = 6.0, 0.02
 
 
 def fit(ratings: Ratings, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -87,6 +87,18 @@ def expected_relevance(simulator: Simulator, users: np.ndarray) -> np.ndarray:
     return np.interp(feelings, grid, 2 * (ratings - simulator.low) / (simulator.high - simulator.low) - 1)
 
 
+def hit_chances(simulator: Simulator, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """For each pair, the chance that the model's answer is a hit. Logged ratings play no part."""
+    from scipy.special import ndtr
+
+    feelings = simulator.offset + pair_products(simulator.users, simulator.items, users, items)
+    if not len(simulator.cuts):
+        return 1.0 * (simulator.low + (feelings + 1) / 2 * (simulator.high - simulator.low) > simulator.best_miss)
+    misses = np.count_nonzero(simulator.levels <= simulator.best_miss)
+    cut = np.concatenate([[-np.inf], simulator.cuts, [np.inf]])[misses]
+    return ndtr((feelings - cut) / simulator.noise)
+
+
 @njit(cache=True)
 def scramble(bits: np.uint64) -> np.uint64:
     """SplitMix64 (Steele, Lea and Flood 2014): consecutive inputs give independent-looking outputs."""
