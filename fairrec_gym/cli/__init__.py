@@ -4,6 +4,10 @@ import sys
 
 import typer
 
+from fairrec_gym.cli.bench import bench
+from fairrec_gym.cli.rank import rank
+from fairrec_gym.cli.reproduce_a2fair import reproduce_a2fair
+from fairrec_gym.cli.reproduce_ile import reproduce_ile
 from fairrec_gym.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +18,10 @@ app = typer.Typer(
 )
 reproduce = typer.Typer(help="A paper's tables and figures, beside ours.", no_args_is_help=True)
 app.add_typer(reproduce, name="reproduce")
+app.command()(bench)
+app.command()(rank)
+reproduce.command("a2fair")(reproduce_a2fair)
+reproduce.command("ile")(reproduce_ile)
 
 
 def main() -> None:

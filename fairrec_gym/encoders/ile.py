@@ -5,7 +5,7 @@ import numpy as np
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.encoders.bpr import fit_objective
 from fairrec_gym.ranking.objectives import PAPER_STRENGTHS, Objective, equalized_loss
-from fairrec_gym.ranking.popularity import popularity_bands
+from fairrec_gym.ranking.popularity import head_mid_tail
 
 
 def fit(ratings: Ratings, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -14,4 +14,4 @@ def fit(ratings: Ratings, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _objective(positives: Ratings) -> Objective:
-    return equalized_loss(popularity_bands(positives.item_counts), "std", PAPER_STRENGTHS["std"])
+    return equalized_loss(head_mid_tail(positives.item_counts), "std", PAPER_STRENGTHS["std"])

@@ -32,9 +32,9 @@ def draw_triples(
             while last_owner[negative] == user:
                 negative = int(rng.random() * items)
             place = int(rng.random() * (drawn + 1))  # Fisher-Yates, inside out
-            for column, row in enumerate((user, users + np.int64(positive), users + negative)):
+            for column in range(3):
                 triples[drawn, column] = triples[place, column]
-                triples[place, column] = row
+            triples[place, 0], triples[place, 1], triples[place, 2] = user, users + positive, users + negative
             drawn += 1
     return triples[:drawn]
 

@@ -39,7 +39,8 @@ def top_blocks(
             scores += bonus
         own = slice(seen.user_starts[first], seen.user_starts[first + len(scores)])
         scores[seen.user_rows[own] - first, seen.item_rows[own]] = -np.inf
-        yield users, *_best_columns(scores, length)
+        items, best = _best_columns(scores, length)
+        yield users, items, best
 
 
 @njit(cache=True)

@@ -7,7 +7,7 @@ HEAD, MID, TAIL = range(len(BANDS))
 END_SHARE = 0.2
 
 
-def popularity_bands(item_counts: np.ndarray) -> np.ndarray:
+def head_mid_tail(item_counts: np.ndarray) -> np.ndarray:
     """(items,) -> (items,) of HEAD, MID or TAIL.
 
     The head is the fewest most popular items that reach 20% of the interactions, and the tail is the

@@ -1,0 +1,84 @@
+"""`fairrec rank`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairrec_gym.cli.options import AsJson, parse_keywords, print_json, print_table
+from fairrec_gym.ranking.settings import Training
+
+ReadKeywords = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="How to read a file: columns, separator, encoding or skip_lines. Repeatable.",
+    ),
+]
+Epochs = Annotated[
+    int | None, typer.Option(help="Train this many epochs, and not to the best nDCG on validation data.")
+]
+
+
+def rank(
+    data: Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="A data set, such as ml-1m, or a log.")],
+    method: Annotated[
+        str, typer.Option(help="bpr, ile-std, ile-ent, ile-mad, ips, cp, pufr, als or implicit-bpr.")
+    ] = "ile-std",
+    strength: Annotated[
+        float | None,
+        typer.Option("--lambda", help="The method's trade-off dial. 0 turns its correction off."),
+    ] = None,
+    candidates: Annotated[
+        int | None, typer.Option(help="How many items cp re-ranks; 100 by default.")
+    ] = None,
+    groups: Annotated[
+        Path | None, typer.Option(help="A file of item and group, for ILE to use in place of popularity.")
+    ] = None,
+    k: Annotated[int, typer.Option(help="The length of a list.")] = 10,
+    seed: Annotated[int, typer.Option(help="Sets the split and the model's random draws.")] = 0,
+    epochs: Epochs = None,
+    factors: int = Training.factors,
+    learning_rate: float = Training.learning_rate,
+    batch_size: int = Training.batch_size,
+    l2: float = Training.l2,
+    lists: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each user's top k items that the log lacks.")
+    ] = None,
+    embeddings: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write users.csv and items.csv here.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")] = False,
+    keywords: ReadKeywords = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a top-k recommender, and measure its accuracy and popularity bias on held-out interactions."""
+    from fairrec_gym.data.files import read_groups
+    from fairrec_gym.ranking import export
+    from fairrec_gym.ranking.comparison import Comparison
+    from fairrec_gym.ranking.methods import Variant
+    from fairrec_gym.ranking.sources import load_interactions, source_files
+
+    training = Training(factors, learning_rate, batch_size, l2, epochs)
+    variant = Variant.of(method, strength, candidates)
+    ratings = load_interactions(data, parse_keywords(keywords))
+    comparison = Comparison(ratings, training, seed=seed, k=k, groups=read_groups(groups) if groups else None)
+    vector_files = [embeddings / "users.csv", embeddings / "items.csv"] if embeddings else []
+    inputs = source_files(data) + ([groups.expanduser()] if groups else [])
+    export.check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)
+
+    ranking = comparison.evaluate(variant)
+    if lists:
+        export.write_lists(lists, ranking.model.lists(ratings, k), ratings)
+    if embeddings:
+        export.write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
+        export.write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)
+    if as_json:
+        losses = {group: history[-1] for group, history in ranking.model.group_losses.items()}
+        print_json({**ranking.summary, "k": k, "seed": seed, "group_losses": losses})
+    else:
+        print_table(("result", "value"), ranking.summary.items())
+        typer.echo(
+            f"{len(ratings.users):,} users, {len(ratings.items):,} items, {len(ratings):,} interactions"
+        )

@@ -1,0 +1,45 @@
+"""`fairrec reproduce ile`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairrec_gym.cli.options import AsJson, parse_keywords, print_json, print_table
+from fairrec_gym.cli.rank import Epochs, ReadKeywords
+from fairrec_gym.errors import InputError
+
+
+def reproduce_ile(
+    out: Annotated[Path, typer.Option(help="For the results. Finished runs here are reused.")] = Path(
+        "runs/ile"
+    ),
+    goodreads: Annotated[Path | None, typer.Option(help="The Goodreads log.")] = None,
+    google_reviews: Annotated[Path | None, typer.Option(help="The Google Reviews log.")] = None,
+    ml_1m: Annotated[bool, typer.Option(help="Include MovieLens-1M.")] = True,
+    seeds: Annotated[int, typer.Option(help="How many splits the table averages.")] = 3,
+    sweep: Annotated[bool, typer.Option(help="Vary each lambda on the first split, for the figure.")] = True,
+    epochs: Epochs = None,
+    keywords: ReadKeywords = None,
+    as_json: AsJson = False,
+) -> None:
+    """Table 2 and the three figures of the Item Loss Equalization paper."""
+    from fairrec_gym.experiments.ile import reproduce
+    from fairrec_gym.experiments.ile_table import printable_tables, summarise
+    from fairrec_gym.ranking.settings import Training
+
+    files = {
+        name: path for name, path in (("goodreads", goodreads), ("google-reviews", google_reviews)) if path
+    }
+    if not files and not ml_1m:
+        raise InputError("With --no-ml-1m, give --goodreads or --google-reviews.")
+    if keywords and not files:
+        raise InputError("--set is for reading a file. Give --goodreads or --google-reviews.")
+    sources: dict[str, str | Path] = {"ml-1m": "ml-1m", **files} if ml_1m else {**files}
+    results = reproduce(sources, out, seeds, sweep, Training(epochs=epochs), parse_keywords(keywords))
+    if as_json:
+        print_json(summarise(results).to_dict("records"))
+        return
+    for title, header, rows in printable_tables(results):
+        print_table(header, rows, title)
+    typer.echo(f"The tables, every run's results and the figures are in {out}.")

@@ -1,0 +1,96 @@
+"""Methods scored on one split of a log."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.errors import InputError, check_whole
+from fairrec_gym.ranking import metrics
+from fairrec_gym.ranking.fits import Fits, Model
+from fairrec_gym.ranking.methods import METHODS, Variant
+from fairrec_gym.ranking.settings import Training
+from fairrec_gym.ranking.split import split_interactions
+
+LIST_LENGTH = 10
+_DEFAULT_TRAINING = Training()
+
+
+@dataclass(frozen=True)
+class Ranking:
+    variant: Variant
+    model: Model
+    lists: np.ndarray  # (users, k) item rows: the lists that were scored
+    metrics: dict[str, float]
+    seconds: float  # of CPU time, to fit and to make the lists
+
+    @property
+    def summary(self) -> dict[str, str | float]:
+        dials = {"lambda": self.variant.strength, "candidates": self.variant.candidates}
+        cost = {"epochs": self.model.epochs, "seconds": self.seconds}
+        return {"method": self.variant.method, **dials, **self.metrics, **cost}
+
+
+class Comparison:
+    """`seed` sets the split and every model's random draws. Every rating counts as an interaction."""
+
+    def __init__(
+        self,
+        ratings: Ratings,
+        training: Training = _DEFAULT_TRAINING,
+        *,
+        seed: int = 0,
+        k: int = LIST_LENGTH,
+        groups: Mapping[str, str] | None = None,
+    ) -> None:
+        """`groups` maps item ids to the groups that ILE equalises, in place of head, mid and tail."""
+        check_whole("seed", seed, 0, 2**32 - 1)
+        check_whole("k", k, 1, 1000)
+        self.split, self._k, self._has_groups = split_interactions(ratings, seed), k, groups is not None
+        labels = None if groups is None else _item_labels(ratings, groups)
+        self._fits = Fits(self.split.train, self.split.validation, training, seed, labels)
+
+    def rank(self, method: str, strength: float | None = None, candidates: int | None = None) -> Ranking:
+        """`strength` is the paper's lambda, and `candidates` its N. None takes the method's default."""
+        return self.evaluate(Variant.of(method, strength, candidates))
+
+    def evaluate(self, variant: Variant) -> Ranking:
+        self._check_settings_apply(variant)
+        model = variant.fit(self._fits)
+        start = time.process_time()
+        lists = model.lists(self.split.seen, self._k)
+        seconds = model.seconds + time.process_time() - start
+        return Ranking(variant, model, lists, self.score(lists), seconds)
+
+    def score(self, lists: np.ndarray) -> dict[str, float]:
+        """The metrics of any lists, (users, k) item rows that leave out `split.seen`."""
+        train = self.split.train
+        return {
+            "ndcg": metrics.ndcg(lists, self.split.test),
+            "upd": metrics.user_popularity_deviation(lists, train, self._fits.bands),
+            "ad": metrics.aggregate_diversity(lists, len(train.items)),
+            "ee": metrics.equality_of_exposure(lists, len(train.items)),
+        }
+
+    def _check_settings_apply(self, variant: Variant) -> None:
+        name, method, training = variant.method, METHODS[variant.method], self._fits.training
+        if method.candidates and variant.candidates < self._k:
+            raise InputError(f"candidates={variant.candidates} cannot fill a list of k={self._k}. Raise it.")
+        if self._has_groups and not method.takes_groups:
+            raise InputError(f"{name} does not use groups. Leave them out, or use an ile method.")
+        if not method.uses_adam and training != Training(factors=training.factors, epochs=training.epochs):
+            raise InputError(f"{name} takes only factors and epochs, not a learning rate, batch size or l2.")
+
+
+def _item_labels(ratings: Ratings, groups: Mapping[str, str]) -> np.ndarray:
+    group_of, items = {str(item): str(group) for item, group in groups.items()}, ratings.items.ids.tolist()
+    if missing := [item for item in items if item not in group_of]:
+        raise InputError(
+            f"{len(missing):,} of the {len(items):,} items have no group, such as {missing[0]!r}."
+        )
+    labels = np.array([group_of[item] for item in items])
+    if len(set(labels)) < 2:
+        raise InputError("All items are in one group, so there is nothing to equalise. Give at least two.")
+    return labels

@@ -1,0 +1,65 @@
+"""Lists and embeddings as CSV files, under the data's own ids."""
+
+import csv
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from fairrec_gym.data.ratings import Ratings, Vocabulary
+from fairrec_gym.errors import InputError
+from fairrec_gym.ranking.lists import NO_ITEM
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:
+    """Call before training, so that a run is not lost to a path that cannot be used."""
+    for index, path in enumerate(outputs):
+        if any(
+            other.resolve().is_relative_to(path.resolve())
+            for other in (*outputs[:index], *outputs[index + 1 :])
+        ):
+            raise InputError(f"{path} is named for two outputs. Give each its own path.")
+        if not path.exists():
+            continue
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input of this run. Write somewhere else.")
+        if not path.is_file():
+            raise InputError(f"{path} is not a plain file. Give the path of a file to write.")
+        if not overwrite:
+            raise InputError(f"{path} exists. Write somewhere else, or pass --overwrite.")
+    for path in outputs:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def write_lists(path: Path, lists: np.ndarray, ratings: Ratings) -> None:
+    users, items = ratings.users.ids.tolist(), ratings.items.ids.tolist()
+    rows = (
+        (user, rank, items[item])
+        for user, own in zip(users, lists, strict=True)
+        for rank, item in enumerate(own[own != NO_ITEM].tolist(), 1)
+    )
+    _write_csv(path, ("user", "rank", "item"), rows)
+
+
+def write_vectors(path: Path, role: str, vocabulary: Vocabulary, vectors: np.ndarray) -> None:
+    header = [role, *(f"factor_{k + 1}" for k in range(vectors.shape[1]))]
+    _write_csv(path, header, ((id_, *row) for id_, row in zip(vocabulary.ids.tolist(), vectors, strict=True)))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that becomes `path` only once it is written in full."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        # Quotes mark ids as text, so that 007 is not taken for 7.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)

@@ -1,0 +1,117 @@
+"""The ranking methods by name. A new one is a function and a row in `METHODS`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
+from fairrec_gym.ranking.fits import Fits, Model
+from fairrec_gym.ranking.implicit_models import ALS_SWEEPS, fit_als, fit_implicit_bpr, tune_als
+from fairrec_gym.ranking.lists import top_items
+from fairrec_gym.ranking.objectives import PAPER_STRENGTHS, equalized_loss, propensity_weighted_loss
+from fairrec_gym.ranking.rerank import calibrated_lists, uncertainty_bonus
+
+MOST_CANDIDATES = 100_000
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method with its dials. One that the method lacks is 0."""
+
+    method: str
+    strength: float = 0.0  # the paper's lambda
+    candidates: int = 0  # the paper's N
+
+    @classmethod
+    def of(cls, method: str, strength: float | None = None, candidates: int | None = None) -> Variant:
+        """Checked, and with the method's default in place of each None."""
+        check_choice("method", method, METHODS)
+        row = METHODS[method]
+        if strength is not None:
+            if not row.strength:
+                raise InputError(f"{method} has no lambda. Leave it out.")
+            check_number("lambda", strength, 0, row.highest_strength)
+        if candidates is not None:
+            if not row.candidates:
+                raise InputError(f"{method} does not re-rank candidates. Leave them out, or use cp.")
+            check_whole("candidates", candidates, 1, MOST_CANDIDATES)
+        return cls(
+            method, float(row.strength if strength is None else strength), int(candidates or row.candidates)
+        )
+
+    @property
+    def label(self) -> str:
+        strength = f", λ={self.strength:g}" if METHODS[self.method].strength else ""
+        return self.method + strength + (f", N={self.candidates}" if self.candidates else "")
+
+    def fit(self, fits: Fits) -> Model:
+        return METHODS[self.method].fit(fits, self)
+
+
+def _bpr(fits: Fits, variant: Variant) -> Model:
+    return fits.bpr
+
+
+def _ile(distance: str, fits: Fits, variant: Variant) -> Model:
+    return fits.trained(equalized_loss(fits.groups, distance, variant.strength))
+
+
+def _ips(fits: Fits, variant: Variant) -> Model:
+    return fits.trained(propensity_weighted_loss(fits.train.item_counts, variant.strength))
+
+
+def _cp(fits: Fits, variant: Variant) -> Model:
+    make_lists = partial(
+        calibrated_lists,
+        profiles=fits.train,
+        bands=fits.bands,
+        strength=variant.strength,
+        candidates=variant.candidates,
+    )
+    return replace(fits.bpr, make_lists=make_lists)
+
+
+def _pufr(fits: Fits, variant: Variant) -> Model:
+    uncertainty, seconds = fits.uncertainty
+    make_lists = partial(top_items, bonus=uncertainty_bonus(uncertainty, fits.bands, variant.strength))
+    return replace(fits.bpr, make_lists=make_lists, seconds=fits.bpr.seconds + seconds)
+
+
+def _als(fits: Fits, variant: Variant) -> Model:
+    start, sweeps = time.process_time(), fits.training.epochs or ALS_SWEEPS
+    settings = tune_als(fits.train, fits.training.factors, sweeps, fits.seed, fits.score)
+    return Model(fit_als(fits.train, settings, fits.seed), sweeps, time.process_time() - start)
+
+
+def _implicit_bpr(fits: Fits, variant: Variant) -> Model:
+    start = time.process_time()
+    embeddings, epochs = fit_implicit_bpr(fits.train, fits.training, variant.strength, fits.seed, fits.score)
+    return Model(embeddings, epochs, time.process_time() - start)
+
+
+@dataclass(frozen=True)
+class Method:
+    fit: Callable[[Fits, Variant], Model]
+    strength: float = 0.0  # the default; 0 where the method has no such dial
+    highest_strength: float = 1000.0
+    candidates: int = 0  # likewise
+    uses_adam: bool = True
+    takes_groups: bool = False
+
+
+METHODS = {
+    "bpr": Method(_bpr),
+    **{
+        f"ile-{distance}": Method(partial(_ile, distance), strength, takes_groups=True)
+        for distance, strength in PAPER_STRENGTHS.items()
+    },
+    # The paper gives no propensities. The full inverse count costs over 40% of BPR's nDCG on ML-1M.
+    "ips": Method(_ips, 0.5, highest_strength=2),
+    "cp": Method(_cp, 0.98, highest_strength=1, candidates=100),
+    "pufr": Method(_pufr, 4.0),
+    "als": Method(_als, uses_adam=False),
+    "implicit-bpr": Method(_implicit_bpr, 1.0, uses_adam=False),
+}

@@ -1,0 +1,35 @@
+"""Interactions from a named data set or from a user's file."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from fairrec_gym.data.datasets import DATASETS, dataset_files, load_dataset
+from fairrec_gym.data.files import read_interactions
+from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.data.read_options import ReadOptions
+from fairrec_gym.errors import InputError, check_choice
+
+# Ratings are not looked at, so options about them would do nothing.
+_READ_KEYWORDS = [field.name for field in fields(ReadOptions) if field.name not in ("rating_scale", "liked")]
+
+
+def load_interactions(source: str | Path, keywords: Mapping[str, Any] | None = None) -> Ratings:
+    """`keywords` say how to read a file. A name wins over a file of that name, which `./name` reaches."""
+    keywords = keywords or {}
+    for keyword in keywords:
+        check_choice("keyword", keyword, _READ_KEYWORDS)
+    if source in DATASETS:
+        if keywords:
+            raise InputError(
+                f"{', '.join(keywords)} is for reading a file, and {source} is a named data set."
+            )
+        return load_dataset(str(source)).ratings
+    if not Path(source).expanduser().is_file():
+        raise InputError(f"{str(source)!r} is neither a file nor one of: {', '.join(DATASETS)}.")
+    return read_interactions(source, ReadOptions(**keywords))
+
+
+def source_files(source: str | Path) -> list[Path]:
+    return dataset_files(str(source)) if source in DATASETS else [Path(source).expanduser()]
