@@ -14,6 +14,7 @@ import envs_registry
 from fairrec_gym import __version__
 from fairrec_gym.data.datasets import load_dataset
 from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.evaluation.audit import held_out_rmse
 from fairrec_gym.evaluation.training import DEFAULT_STEPS
 from fairrec_gym.experiments.a2fair_tables import a2fair_tables
 from fairrec_gym.experiments.plan import Entrant, Plan
@@ -94,21 +95,13 @@ def reproduce(
 
 
 def _complete_fits(folder: SweepFolder, dataset: str, seeds: int) -> None:
-    from fairrec_gym.evaluation.audit import held_out_rmse
-
     ratings = load_dataset(dataset).ratings
     source = {"ratings": ratings.digest(), "version": __version__}
-    half_range = (ratings.scale.high - ratings.scale.low) / 2
     with progress_bar(seeds, f"Table 1 on {dataset}", "split") as bar:
         for seed in range(seeds):
             name = Path("runs", ENVS[dataset], f"fit.seed{seed}.json")
             if not (folder.path / name).exists():
-                fit = {
-                    "env": ENVS[dataset],
-                    "seed": seed,
-                    **held_out_rmse(ratings, seed),
-                    "half_range": half_range,
-                }
+                fit = {"env": ENVS[dataset], "seed": seed, **held_out_rmse(ratings, seed)}
                 folder.write(name, json.dumps(fit | source))
             if not source.items() <= _read_fit(folder.path / name).items():
                 raise InputError(f"{folder.path / name} is of other ratings, or another version. Delete it.")

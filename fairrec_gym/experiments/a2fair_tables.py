@@ -45,14 +45,13 @@ def _fit_table(fits: pd.DataFrame, order: list[str]) -> Table:
     for env in sorted(set(fits["env"]), key=order.index):
         own = fits[fits["env"] == env]
         for model in ("pmf", "bpmf"):
-            scaled = Estimate.of(own[model] / own["half_range"])
             printed = _printed(paper.RMSE.get(env, {}).get(model))
-            rows.append([_data(env), model.upper(), Estimate.of(own[model]).text(), scaled.text(), printed])
+            rows.append([_data(env), model.upper(), Estimate.of(own[model]).text(), printed])
     notes = [
         _over(fits.groupby("env").size().tolist(), "splits"),
-        "The paper does not state its scale. Its figures are of the size that ratings on [-1, 1] give.",
+        "Ratings are mapped onto [-1, 1]. The paper states no scale, but its figures are of that size.",
     ]
-    header = ["Data", "Model", "RMSE", "RMSE on [-1, 1]", "Paper"]
+    header = ["Data", "Model", "RMSE", "Paper"]
     return Table("Table 1: error on held-out ratings", header, rows, notes, labels=2)
 
 

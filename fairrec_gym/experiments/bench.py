@@ -25,7 +25,7 @@ from fairrec_gym.report.rows import run_rows
 @dataclass(frozen=True, eq=False)
 class Bench:
     results: pd.DataFrame  # a row for each run in the folder, as in results.csv
-    failures: dict[str, str]  # why each failed run did
+    failures: dict[str, str]  # the reason for each run of this call that failed
     report: Path
 
 
@@ -57,7 +57,7 @@ def bench(
     with folder.claimed():
         failures = complete(folder, plan, jobs, workers, ray)
         records = folder.records()
-        for name, content in bench_files(records, failures):
+        for name, content in bench_files(records, folder.failures()):
             folder.write(name, content)
     return Bench(run_rows(records), failures, folder.path / REPORT)
 

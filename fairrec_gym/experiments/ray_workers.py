@@ -16,7 +16,9 @@ from fairrec_gym.experiments.plan import Job
 _RETRIES = 2
 
 
-def check_ray_installed() -> None:
+def check_ray(address: str) -> None:
+    if address in ("", "local"):  # Given these, Ray would start a cluster, open to the network.
+        raise InputError("--ray takes the address of a running cluster. Leave it out to use this machine.")
     if find_spec("ray") is None:
         raise InputError("--ray needs Ray. Install it with: pip install 'fairrec-gym[ray]'")
 

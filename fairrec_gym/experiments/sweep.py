@@ -12,7 +12,7 @@ from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.experiments.attempt import Failure
 from fairrec_gym.experiments.local_workers import run_locally
 from fairrec_gym.experiments.plan import Job, Plan
-from fairrec_gym.experiments.ray_workers import check_ray_installed, run_on_ray
+from fairrec_gym.experiments.ray_workers import check_ray, run_on_ray
 from fairrec_gym.experiments.sweep_folder import SweepFolder, file_label, run_file
 from fairrec_gym.report.tables import one_line
 
@@ -27,7 +27,7 @@ def check_workers(workers: int | None, ray: str | None, device: str) -> None:
     if workers is not None:
         check_whole("workers", workers, 1, 100_000)
     if ray is not None:
-        check_ray_installed()
+        check_ray(ray)
     elif device not in ("auto", "cpu"):
         from fairrec_gym.evaluation.resources import choose_device
 

@@ -19,6 +19,7 @@ from fairrec_gym.ranking.export import replacing
 
 FORMAT = 1
 _MARK = ".fairrec-sweep"
+_FAILED = "failed.txt"
 
 Record = dict[str, Any]
 
@@ -63,15 +64,21 @@ class SweepFolder:
     def keep(self, record: Record) -> None:
         text = json.dumps({"format": FORMAT} | record)
         self.write(run_file(record["key"]), gzip.compress(text.encode(), compresslevel=6, mtime=0))
-        (self.path / run_file(record["key"], "failed.txt")).unlink(missing_ok=True)
+        (self.path / run_file(record["key"], _FAILED)).unlink(missing_ok=True)
 
     def keep_failure(self, key: dict[str, Any], failure: Failure) -> Path:
-        name = run_file(key, "failed.txt")
+        name = run_file(key, _FAILED)
         self.write(name, f"{failure.reason}\n\n{failure.details}".encode(errors="replace"))
         return self.path / name
 
     def records(self) -> list[Record]:
         return [self._read(path) for path in sorted(self.path.glob("runs/*/*.json.gz"))]
+
+    def failures(self) -> dict[str, str]:
+        """The reason for each run whose last attempt failed, in this call or an earlier one."""
+        notes = sorted(self.path.glob(f"runs/*/*.{_FAILED}"))
+        texts = {f"{note.parent.name}/{note.name}": note.read_text("utf-8", "replace") for note in notes}
+        return {name.removesuffix(f".{_FAILED}"): text.partition("\n")[0] for name, text in texts.items()}
 
     def _read(self, path: Path) -> Record:
         try:

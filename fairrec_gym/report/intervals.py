@@ -11,6 +11,10 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 
+def t_quantile(worlds: int) -> float:
+    return float(stdtrit(worlds - 1, 0.975))
+
+
 @dataclass(frozen=True)
 class Estimate:
     mean: float
@@ -24,7 +28,7 @@ class Estimate:
         n = len(sample)
         if n < 2 or np.isinf(sample).any():
             return cls(float(sample.mean()) if n else math.nan, math.nan, n)
-        return cls(float(sample.mean()), float(stdtrit(n - 1, 0.975) * sample.std(ddof=1) / math.sqrt(n)), n)
+        return cls(float(sample.mean()), t_quantile(n) * float(sample.std(ddof=1)) / math.sqrt(n), n)
 
     @classmethod
     def paired(cls, ours: pd.Series, theirs: pd.Series) -> Estimate:

@@ -1,0 +1,130 @@
+"""Writes the measured tables of README.md and docs/*.md from the per-run rows in benchmarks/results/.
+
+    python benchmarks/tables.py           rewrites the tables, and draws docs/images/leaderboard.png
+    python benchmarks/tables.py --check   changes nothing, and fails if any of them is stale
+
+A table stands between the lines `<!-- table NAME -->` and `<!-- end -->`. NAME is one of:
+
+    leaderboard FILE ENV [agents=a,b,c] [metrics=return,precision] [weight=0.3]
+        One environment's rows of FILE.csv, which is a copy of bench's results.csv. By default it shows all
+        agents and metrics, under each user's eta.
+    a2fair N [envs=ID,ID]
+        The paper's Table N (1 to 4), or the paired ablations (5), from a2fair.csv and a2fair-fit.csv.
+
+Markers with any other first word belong to other scripts, and are left alone.
+"""
+
+import argparse
+import hashlib
+import re
+import sys
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.experiments.a2fair_tables import a2fair_tables
+from fairrec_gym.report.drawing import plain_look
+from fairrec_gym.report.leaderboard import METRICS, Leaderboard, leaderboards
+from fairrec_gym.report.plots import headline
+from fairrec_gym.report.tables import Table
+
+PICTURE = Path("docs/images/leaderboard.png")
+PICTURED = ("leaderboard", "FairRec-ML1M-v0")
+_OPENING = r"^<!-- table ((?:leaderboard|a2fair)\b.*?) -->$"
+_BLOCK = re.compile(rf"{_OPENING}\n(?:(?!<!-- table ).*\n)*?<!-- end -->$", re.MULTILINE)
+
+
+def read_rows(root: Path, name: str) -> pd.DataFrame:
+    path = root / "benchmarks/results" / f"{name.removesuffix('.csv')}.csv"
+    if not path.is_file():
+        raise InputError(f"{path} is missing.")
+    rows = pd.read_csv(path, dtype={"world": str})
+    if rows.duplicated([name for name in ("env", "agent", "seed", "fairness_weight") if name in rows]).any():
+        raise InputError(f"{path} holds a run twice.")
+    for setting, within in {"steps": ["env"], "protocol": ["env"], "world": ["env", "seed"]}.items():
+        if setting in rows and rows.groupby(within)[setting].nunique().max() > 1:
+            raise InputError(f"{path} mixes runs that differ in {setting}.")
+    return rows
+
+
+def find_board(root: Path, file: str, env: str, weight: float | None = None) -> Leaderboard:
+    for board in leaderboards(read_rows(root, file)):
+        if (board.env, board.weight) == (env, weight):
+            return board
+    raise InputError(f"{file} has no rows of {env}{'' if weight is None else f' under weight {weight}'}.")
+
+
+def named_table(root: Path, name: str) -> Table:
+    lists = {key: value.split(",") for key, value in re.findall(r"(\w+)=(\S+)", name)}
+    match [word for word in name.split() if "=" not in word]:
+        case ["leaderboard", file, env] if lists.keys() <= {"agents", "metrics", "weight"}:
+            board = find_board(root, file, env, float(lists["weight"][0]) if "weight" in lists else None)
+            for agent in lists.get("agents", ()):
+                check_choice("agent", agent, board.agents)
+            for metric in lists.get("metrics", ()):
+                check_choice("metric", metric, METRICS)
+            return board.table(lists.get("agents"), lists.get("metrics"))
+        case ["a2fair", "1" | "2" | "3" | "4" | "5" as number] if lists.keys() <= {"envs"}:
+            runs, fits = (read_rows(root, file) for file in ("a2fair", "a2fair-fit"))
+            if "envs" in lists:
+                runs, fits = (rows[rows["env"].isin(lists["envs"])] for rows in (runs, fits))
+            if (table := a2fair_tables(runs, fits)[number]).rows:
+                return table
+            raise InputError(f"There are no rows for the table {name!r}.")
+    raise InputError(f"{name!r} names no table. See the top of benchmarks/tables.py.")
+
+
+def filled(root: Path, page: Path) -> str:
+    def block(found: re.Match[str]) -> str:
+        return f"<!-- table {found[1]} -->\n\n{named_table(root, found[1]).markdown()}\n<!-- end -->"
+
+    text, count = _BLOCK.subn(block, page.read_text(encoding="utf-8"))
+    if count != len(re.findall(_OPENING, text, re.MULTILINE)):
+        raise InputError(f"{page} has a table without its <!-- end -->.")
+    return text
+
+
+def refresh(root: Path, check: bool) -> list[Path]:
+    """The files that were stale. Unless `check` is set, they no longer are."""
+    texts = {page: filled(root, page) for page in (root / "README.md", *sorted(root.glob("docs/*.md")))}
+    stale = [page for page, text in texts.items() if text != page.read_text(encoding="utf-8")]
+    for page in () if check else stale:
+        page.write_text(texts[page], encoding="utf-8")
+    if any(PICTURE.name in text for text in texts.values()) and _refresh_picture(root, check):
+        stale.append(root / PICTURE)
+    return stale
+
+
+def _refresh_picture(root: Path, check: bool) -> bool:
+    """Pixels vary with matplotlib's version, so the picture carries a digest of the figures that it shows."""
+    board, path = find_board(root, *PICTURED), root / PICTURE
+    shown, drawn = hashlib.sha256(board.table().markdown().encode()).hexdigest(), None
+    if path.exists():
+        with Image.open(path) as image:
+            drawn = image.info.get("Source")
+    if not check:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with plain_look():
+            headline(board).savefig(path, dpi=130, metadata={"Source": shown})
+    return drawn != shown
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--check", action="store_true")
+    check, root = parser.parse_args().check, Path(__file__).resolve().parents[1]
+    try:
+        stale = ", ".join(str(path.relative_to(root)) for path in refresh(root, check))
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    if check and stale:
+        sys.exit(f"Stale: {stale}. Run python benchmarks/tables.py.")
+    print(f"Rewrote {stale}." if stale else "The tables are up to date.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""The look of the plots, and their way into a page or a file."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fairrec_gym.report.leaderboard import REFERENCE, Leaderboard
+from fairrec_gym.report.tables import one_line
+
+_LOOK: dict[str, Any] = {
+    "text.parse_math": False,  # A $ in a supplier's name is a $.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fairrec-gym",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.titlesize": 10,
+    "grid.color": "#ebebeb",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "figure.constrained_layout.use": True,
+}
+_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
+_MARKERS = "os^DvP<X>p"
+_DASHES = ("-", "--", "-.")
+
+
+@contextmanager
+def plain_look() -> Iterator[None]:
+    """Draw and save inside it. The user's own matplotlibrc is set aside."""
+    with matplotlib.style.context(["default", _LOOK]), warnings.catch_warnings():
+        # The browser sets the text, in fonts that matplotlib may lack.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def style(board: Leaderboard, agent: str) -> dict[str, Any]:
+    """The same for an agent in every plot of one leaderboard."""
+    if agent in board.ceilings:
+        return {
+            "color": "grey",
+            "marker": "*",
+            "markersize": 11,
+            "linestyle": ":",
+            "markerfacecolor": "white",
+        }
+    if agent == REFERENCE:
+        return {"color": "black", "marker": "x", "markersize": 8, "linestyle": "--", "zorder": 3}
+    place = [rival for rival in board.rivals if rival != REFERENCE].index(agent)
+    return {
+        "color": _COLOURS[place % len(_COLOURS)],
+        "marker": _MARKERS[place % len(_MARKERS)],
+        "linestyle": _DASHES[place // len(_COLOURS) % len(_DASHES)],
+    }
+
+
+def canvas(board: Leaderboard, agents: Sequence[str], height: float = 4.2, **changes: Any) -> Figure:
+    """A figure with the legend of `agents` at its side. `changes` are to the legend's styles."""
+    figure = Figure((10.5, max(height, 0.225 * len(agents) + 0.3)))
+    handles = [Line2D([], [], **style(board, agent) | changes) for agent in agents]
+    figure.legend(handles, [label(board.name(agent)) for agent in agents], loc="outside right upper")
+    return figure
+
+
+def label(text: str, longest: int = 32) -> str:
+    return one_line(text if len(text) <= longest else text[: longest - 1] + "…")
+
+
+def data_url(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

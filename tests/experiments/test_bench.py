@@ -1,0 +1,200 @@
+import gzip
+import json
+import os
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pandas as pd
+import psutil
+import pytest
+
+from fairrec_gym.errors import InputError
+from fairrec_gym.experiments import plan
+from fairrec_gym.experiments.attempt import attempt
+from fairrec_gym.experiments.bench import bench
+from fairrec_gym.experiments.runs import train
+from fairrec_gym.experiments.sweep_folder import SweepFolder
+from tests.experiments.sweeps import (
+    ENV,
+    FAIRREC,
+    STEPS,
+    SUPPLIERS,
+    arguments,
+    contents,
+    figures,
+    wait_until,
+    write_agents,
+    write_market,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:This world has only")
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    home = tmp_path_factory.mktemp("swept")
+    keywords, source = write_market(home), write_agents(home, "toys")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(home)
+        patch.setenv("TOY_NOTES", str(home))
+        patch.setenv("OPENBLAS_NUM_THREADS", "2")
+        done = bench(
+            ENV, ["toys:Witness", "random"], seeds=2, steps=STEPS, workers=1, out=home / "out", **keywords
+        )
+        yield SimpleNamespace(home=home, keywords=keywords, source=source, done=done, out=home / "out")
+
+
+@pytest.fixture
+def again(swept, tmp_path):
+    """Another call into a copy of the swept folder."""
+    out = shutil.copytree(swept.out, tmp_path / "copy")
+
+    def call(agents=("toys:Witness", "random"), **changes):
+        return bench(
+            ENV, agents, out=out, **{"seeds": 2, "steps": STEPS, "workers": 1} | swept.keywords | changes
+        )
+
+    call.out, call.runs = out, out / "runs" / ENV
+    return call
+
+
+def test_run_s_is_what_train_gives_with_seed_s_in_world_s(swept):
+    rows = swept.done.results.set_index(["agent", "seed"])
+    assert sorted(rows.index) == [(a, s) for a in ("quota", "random", "toys:Witness") for s in (0, 1)]
+    result = train("random", ENV, steps=STEPS, seed=1, world_seed=1, **swept.keywords).evaluate()
+    assert rows.loc["random", 1][list(result.summary)].to_dict() == result.summary
+    assert rows.loc["random", 1]["world"] == result.fingerprint != rows.loc["random", 0]["world"]
+
+
+def test_one_single_threaded_worker_serves_run_after_run(swept):
+    first, second = ((swept.home / f"witness-{seed}").read_text().split() for seed in (0, 1))
+    assert first == second
+    assert first[0] != str(os.getpid())
+    assert first[1] == "1"
+
+
+def test_csv_files_keep_ids_disarm_formulas_and_hold_no_path(swept):
+    users = pd.read_csv(swept.out / "users.csv", dtype={"user": str})
+    assert set(users["user"]) <= {f"{user:03}" for user in range(80)}
+    means = users.groupby(["agent", "seed"])["return"].mean()
+    assert means.tolist() == pytest.approx(figures(swept.out)["return"].tolist())
+    assert set(pd.read_csv(swept.out / "groups.csv")["group"]) == {"'=1+1", *SUPPLIERS[1:]}
+    assert not any(str(swept.home) in path.read_text("utf-8") for path in swept.out.glob("*.*"))
+
+
+def test_an_instalment_makes_only_what_is_missing_and_reports_on_all(swept, again, tmp_path):
+    (again.runs / "random.seed1.json.gz").unlink()
+    before = contents(again.runs)
+    moved = shutil.copy(swept.keywords["ratings"], tmp_path)
+    done = again(["random"], ratings=moved, fairness_weights=[0.5])
+    assert before.items() <= contents(again.runs).items()
+    assert (again.runs / "random.seed1.weight0.5.json.gz").exists()
+    assert done.results["fairness_weight"].value_counts().to_dict() == {0.5: 4}
+    pd.testing.assert_frame_equal(figures(again.out).head(6), figures(swept.out))
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"steps": 480}, "steps=240, and this sweep has steps=480"),
+        ({"horizon": 5}, "horizon=6, and this sweep has horizon=5"),
+        ({"weights": {SUPPLIERS[0]: 2}}, "weights=None, and this sweep has weights={"),
+        ({"options": {"toys:Witness": {"prior": 2}}}, "prior unset.*prior=2. Delete .*toys-Witness.seed"),
+    ],
+)
+def test_other_settings_are_refused_by_name_and_nothing_is_lost(again, changes, named):
+    before = {path: content for path, (content, _) in contents(again.out).items()}
+    with pytest.raises(InputError, match=named):
+        again(**changes)
+    assert {path: content for path, (content, _) in contents(again.out).items()} == before
+
+
+def test_edited_data_and_names_are_refused(again, tmp_path):
+    edited = write_market(tmp_path, suppliers=[*SUPPLIERS[:3], "書店 renamed"])
+    with pytest.raises(InputError, match="other titles or group names"):
+        again(**edited)
+    pd.read_csv(edited["ratings"], dtype=str).iloc[1:].to_csv(edited["ratings"], index=False)
+    with pytest.raises(InputError, match="other data"):
+        again(ratings=edited["ratings"])
+
+
+def test_an_edited_agent_and_another_version_are_refused(swept, again, monkeypatch):
+    source = swept.source.read_text()
+    swept.source.write_text(source + "# edited\n")
+    try:
+        with pytest.raises(InputError, match="another version of the agent's source"):
+            again()
+    finally:
+        swept.source.write_text(source)
+    monkeypatch.setattr(plan, "__version__", "9")
+    with pytest.raises(InputError, match="this sweep has version='9'"):
+        again()
+
+
+def test_data_that_changes_during_a_sweep_fails_the_run(swept):
+    (job,) = plan.Plan([ENV], [plan.Entrant("mf", "mf")], 1, STEPS, swept.keywords).jobs()
+    job.key["world"] = "as it was"
+    assert attempt(job).reason == "The data has changed since the sweep began."
+
+
+def test_damaged_copied_and_newer_run_files_are_named(again):
+    run = again.runs / "random.seed0.json.gz"
+    whole = run.read_bytes()
+    newer = gzip.compress(json.dumps(json.loads(gzip.decompress(whole)) | {"format": 2}).encode())
+    other = (again.runs / "quota.seed0.json.gz").read_bytes()
+    for content, message in ((whole[:-9], "is damaged"), (newer, "is in format 2"), (other, "is a copy")):
+        run.write_bytes(content)
+        with pytest.raises(InputError, match=f"{run.name} {message}"):
+            again()
+
+
+def test_a_folder_takes_one_sweep_at_a_time(again):
+    with SweepFolder(again.out, "bench", ()).claimed(), pytest.raises(InputError, match="Another sweep"):
+        again()
+
+
+def test_files_of_others_are_never_overwritten(swept, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(InputError, match="was not written by"):
+        bench(ENV, "random", out=tmp_path, **swept.keywords)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    with pytest.raises(InputError, match="belongs to `fairrec bench`"):
+        SweepFolder(swept.out, "reproduce a2fair", ())
+
+
+def test_a_class_that_workers_cannot_import_is_refused(swept, tmp_path):
+    class Local:
+        pass
+
+    with pytest.raises(InputError, match="top level of a module"):
+        bench(ENV, Local, out=tmp_path, **swept.keywords)
+
+
+def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_figures(swept, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOY_NOTES", str(tmp_path))
+    out, note = tmp_path / "out", tmp_path / "stalled"
+    command = [*FAIRREC, *arguments(swept.keywords), "--agents", "random,toys:StallsOnce", "--seeds", "2"]
+    with subprocess.Popen([*command, "--out", out], cwd=swept.home) as sweep:
+        try:
+            wait_until(lambda: note.exists() or sweep.poll() is not None)
+            worker = psutil.Process(int(note.read_text()))
+        finally:
+            sweep.kill()
+    wait_until(lambda: _ended(worker))
+    kept = contents(out / "runs")
+    assert len(kept) == 4
+
+    done = bench(
+        ENV, ["random", "toys:StallsOnce"], seeds=2, steps=STEPS, workers=2, out=out, **swept.keywords
+    )
+    assert not done.failures
+    assert kept.items() < contents(out / "runs").items()
+    pd.testing.assert_frame_equal(figures(out).replace("toys:StallsOnce", "toys:Witness"), figures(swept.out))
+
+
+def _ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

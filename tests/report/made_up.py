@@ -1,0 +1,27 @@
+"""Rows of results.csv with figures that a test chooses."""
+
+import math
+
+import pandas as pd
+
+from fairrec_gym.report.leaderboard import METRICS
+
+_PLAIN = dict.fromkeys(METRICS, 0.5) | {
+    "env": "FairRec-ML1M-v0",
+    "fairness_weight": math.nan,
+    "fairness_metric": "propfair",
+    "ceiling": False,
+    "own_vectors": False,
+    "test_users": 200,
+    "protocol": "strict",
+    "steps": 1000,
+}
+
+
+def runs(agent, returns, **columns):
+    """A row for each return, in worlds 0, 1 and so on."""
+    return pd.DataFrame(_PLAIN | {"agent": agent, "seed": range(len(returns)), "return": returns} | columns)
+
+
+def results(*parts):
+    return pd.concat(parts, ignore_index=True)
