@@ -83,7 +83,8 @@ def bench(
             {"leaderboard": board, "runs": runs, "failures": done.failures, "report": str(done.report)}
         )
     else:
-        print_tables([board.table() for board in main_leaderboards(done.results)])
+        boards = main_leaderboards(done.results)
+        print_tables([board.table(metrics=["return", "precision", board.fairness]) for board in boards])
     finish(done.failures, f"Report: {done.report}", as_json)
 
 

@@ -12,7 +12,7 @@ from fairrec_gym.evaluation.metrics import ufg
 from fairrec_gym.experiments import a2fair_paper as paper
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.leaderboard import METRICS, Leaderboard, leaderboards
-from fairrec_gym.report.tables import Best, Table
+from fairrec_gym.report.tables import Table
 
 _FULL = "a2fair"
 _SCORES = ("precision", "propfair", "ufg")
@@ -24,7 +24,7 @@ _ALTERNATIVES = {
     "a2fair-constant": "a constant weight",
 }
 _ABLATIONS = {"a2fair-relevance": "relevance alone", "a2fair-fairness": "fairness alone", **_ALTERNATIVES}
-_BOLD = "Bold marks an interval that excludes zero."
+_STAR = "A star marks an interval that excludes zero."
 
 
 def a2fair_tables(runs: pd.DataFrame, fits: pd.DataFrame) -> dict[str, Table]:
@@ -33,8 +33,10 @@ def a2fair_tables(runs: pd.DataFrame, fits: pd.DataFrame) -> dict[str, Table]:
     boards = sorted(leaderboards(runs), key=lambda board: order.index(board.env))
     return {
         "1": _fit_table(fits, order),
-        "2": _score_table("Table 2: A2Fair under each reward", "Reward", _REWARDS, boards),
-        "3": _score_table("Table 3: the agents", "Agent", {agent: agent for agent in _AGENTS}, boards),
+        "2": _score_table("A2Fair under each reward (the paper's Table 2)", "Reward", _REWARDS, boards),
+        "3": _score_table(
+            "The agents (the paper's Table 3)", "Agent", {agent: agent for agent in _AGENTS}, boards
+        ),
         "4": _gain_table(boards),
         "5": _ablation_table(boards),
     }
@@ -52,7 +54,7 @@ def _fit_table(fits: pd.DataFrame, order: list[str]) -> Table:
         "Ratings are mapped onto [-1, 1]. The paper states no scale, but its figures are of that size.",
     ]
     header = ["Data", "Model", "RMSE", "Paper"]
-    return Table("Table 1: error on held-out ratings", header, rows, notes, labels=2)
+    return Table("Error on held-out ratings (the paper's Table 1)", header, rows, notes, labels=2)
 
 
 def _score_table(title: str, kind: str, names: Mapping[str, str], boards: list[Leaderboard]) -> Table:
@@ -83,9 +85,9 @@ def _gain_table(boards: list[Leaderboard]) -> Table:
             row += [_marked(gain, 1, "%"), "" if theirs is None else f"{theirs:+.1f}%"]
         rows.append(row)
         worlds.append(gain.worlds)
-    notes = [_over(worlds, "paired worlds"), _BOLD, "The constant is the mean eta of a world's train users."]
+    notes = [_over(worlds, "paired worlds"), _STAR, "The constant is the mean eta of a world's train users."]
     header = ["Data", "Alternative", "Precision", "Paper", "PropFair", "Paper"]
-    return Table("Table 4: A2Fair's gain over each alternative", header, rows, notes, labels=2)
+    return Table("A2Fair's gain over each alternative (the paper's Table 4)", header, rows, notes, labels=2)
 
 
 def _ablation_table(boards: list[Leaderboard]) -> Table:
@@ -96,7 +98,7 @@ def _ablation_table(boards: list[Leaderboard]) -> Table:
         worlds.append(leads[0].worlds)
     header = ["Data", "Ablation", *(METRICS[metric].title for metric in metrics)]
     return Table(
-        "A2Fair minus each ablation", header, rows, [_over(worlds, "paired worlds"), _BOLD], labels=2
+        "A2Fair minus each ablation", header, rows, [_over(worlds, "paired worlds"), _STAR], labels=2
     )
 
 
@@ -112,7 +114,7 @@ def _over(counts: list[int], what: str = "worlds") -> str:
 
 
 def _marked(estimate: Estimate, digits: int = 3, unit: str = "") -> str:
-    return (Best if estimate.excludes_zero else str)(estimate.text(digits, signed=True, unit=unit))
+    return estimate.text(digits, signed=True, unit=unit) + " *" * estimate.excludes_zero
 
 
 def _printed(value: float | None) -> str:

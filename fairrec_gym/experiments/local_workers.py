@@ -12,6 +12,7 @@ from typing import Any
 
 import loky
 import psutil
+from tqdm import tqdm
 
 from fairrec_gym.experiments.attempt import ONE_THREAD, Failure, attempt
 from fairrec_gym.experiments.plan import Job
@@ -51,6 +52,7 @@ def _serve(driver: int) -> None:
     """A worker leaves standard output and Ctrl-C to the driver, and does not outlive it."""
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would leak.
 
     def follow() -> None:
         try:

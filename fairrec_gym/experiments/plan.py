@@ -134,4 +134,4 @@ def _try_options(entrant: Entrant, stage: Stage, keywords: Mapping[str, Any]) ->
         agent = build_agent(cls, Stage(settings, stage.world), 0, entrant.options, "cpu")
         getattr(agent, "model", None)  # An SB3 agent hands its options on when its model is first wanted.
     except (TypeError, ValueError) as error:
-        raise InputError(f"{entrant.label} cannot take these options: {error}") from error
+        raise InputError(f"{entrant.label}: {error}") from error

@@ -34,12 +34,13 @@ def run_on_ray(
     runtime = {"env_vars": ONE_THREAD} | ({"py_modules": sorted(modules)} if modules else {})
     try:
         ray.init(address, runtime_env=runtime, log_to_driver=False, logging_level="error")
-    except (ConnectionError, ValueError) as error:
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Could not use the Ray cluster at {address}: {Failure.of(error).reason}") from error
     try:
         gpus = int(jobs[0].device.startswith("cuda"))
         remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES)(attempt)
-        waiting, worlds, busy = list(reversed(jobs)), {}, {}
+        waiting, worlds = list(reversed(jobs)), {}
+        busy: dict[Any, Job] = {}
         while waiting or busy:
             while waiting and len(busy) < (workers or len(jobs)):
                 job = waiting.pop()

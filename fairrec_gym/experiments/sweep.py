@@ -42,7 +42,7 @@ def complete(
     _check_same_settings(folder, stored, plan, jobs)
     done = {run_file(key) for key in stored}
     missing = [job for job in jobs if run_file(job.key) not in done]
-    _say(f"{len(missing):,} runs to make; {len(jobs) - len(missing):,} are already in {folder.path}.")
+    _say(f"Runs to make: {len(missing):,}. Already in {folder.path}: {len(jobs) - len(missing):,}.")
     failures: dict[str, str] = {}
     if not missing:
         return failures

@@ -47,8 +47,12 @@ def plain_look() -> Iterator[None]:
         yield
 
 
-def style(board: Leaderboard, agent: str) -> dict[str, Any]:
+def style(board: Leaderboard, agent: str, **changes: Any) -> dict[str, Any]:
     """The same for an agent in every plot of one leaderboard."""
+    return _own_style(board, agent) | changes
+
+
+def _own_style(board: Leaderboard, agent: str) -> dict[str, Any]:
     if agent in board.ceilings:
         return {
             "color": "grey",
@@ -70,7 +74,7 @@ def style(board: Leaderboard, agent: str) -> dict[str, Any]:
 def canvas(board: Leaderboard, agents: Sequence[str], height: float = 4.2, **changes: Any) -> Figure:
     """A figure with the legend of `agents` at its side. `changes` are to the legend's styles."""
     figure = Figure((10.5, max(height, 0.225 * len(agents) + 0.3)))
-    handles = [Line2D([], [], **style(board, agent) | changes) for agent in agents]
+    handles = [Line2D([], [], **style(board, agent, **changes)) for agent in agents]
     figure.legend(handles, [label(board.name(agent)) for agent in agents], loc="outside right upper")
     return figure
 

@@ -41,7 +41,7 @@ def headline(board: Leaderboard) -> Figure:
     figure = Figure((11, max(4.2, 0.25 * len(board.agents) + 1)))
     ranking, plane = figure.subplots(1, 2)
     for place, agent in enumerate(board.agents):
-        lead, look = board.difference(agent), style(board, agent) | {"linestyle": ""}
+        lead, look = board.difference(agent), style(board, agent, linestyle="")
         ranking.errorbar(lead.mean, place, xerr=np.nan_to_num(lead.margin), **look)
     ranking.axvline(0, color="black", linewidth=0.6)
     ranking.set_yticks(range(len(board.agents)), [label(board.name(agent)) for agent in board.agents])
@@ -57,9 +57,9 @@ def trade_off_curves(board: Leaderboard, swept: Sequence[Leaderboard]) -> Figure
     figure = canvas(board, agents, 4.6, marker="")
     axes = figure.subplots()
     for agent in agents:
-        look, own = style(board, agent), [other for other in swept if agent in other.agents]
+        look, own = style(board, agent, marker=""), [other for other in swept if agent in other.agents]
         x, y = ([other.estimate(agent, m).mean for other in own] for m in (board.fairness, "precision"))
-        axes.plot(x, y, **look | {"marker": ""})
+        axes.plot(x, y, **look)
         axes.scatter(x, y, [10 + 70 * (other.weight or 0) for other in own], look["color"], linewidths=0)
         if board.weight is None:
             point = (board.estimate(agent, metric).mean for metric in (board.fairness, "precision"))
@@ -80,7 +80,7 @@ def learning_curves(board: Leaderboard, runs: Runs) -> Figure | None:
         points = part_rows(runs[agent], "curve")
         # Checks are matched from the last, which every run has.
         checks = points.groupby(points.groupby("seed").cumcount(ascending=False))[["steps", "return"]]
-        mean, look = checks.mean(), style(board, agent) | {"markersize": 4}
+        mean, look = checks.mean(), style(board, agent, markersize=4)
         axes.plot(mean["steps"], mean["return"], **look)
         axes.fill_between(
             mean["steps"],
@@ -91,7 +91,7 @@ def learning_curves(board: Leaderboard, runs: Runs) -> Figure | None:
             lw=0,
         )
     for agent in levels:
-        axes.axhline(part_rows(runs[agent], "curve")["return"].mean(), **style(board, agent) | {"marker": ""})
+        axes.axhline(part_rows(runs[agent], "curve")["return"].mean(), **style(board, agent, marker=""))
     axes.set(xlabel="Training steps", ylabel="Return on validation users")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -109,7 +109,7 @@ def group_exposure(board: Leaderboard, runs: Runs) -> Figure:
     for agent, offset in zip(
         board.agents, np.linspace(-0.42, 0.42, len(board.agents) + 2)[1:-1], strict=True
     ):
-        look = style(board, agent) | {"linestyle": "", "clip_on": False}
+        look = style(board, agent, linestyle="", clip_on=False)
         axes.plot(places + offset, _mean_by_group(runs[agent], "exposure"), **look)
     slant = {"rotation": 25, "ha": "right"} if len(names) * max(map(len, names)) > 80 else {}
     axes.set_xticks(places, map(label, names), **slant)  # type: ignore[arg-type]
@@ -126,7 +126,7 @@ def catalogue_coverage(board: Leaderboard, runs: Runs) -> Figure:
     ranks = np.unique(np.geomspace(1, items, 120).round()).astype(int)
     for agent in board.agents:
         shares = np.mean([top_shares(run["item_counts"], ranks) for run in runs[agent]], axis=0)
-        axes.plot(ranks, shares, **style(board, agent) | {"marker": ""})
+        axes.plot(ranks, shares, **style(board, agent, marker=""))
     axes.set(xscale="log", xlabel=f"The most shown n of {items:,} items", ylabel="Their share of exposure")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -152,7 +152,7 @@ def precision_by_eta(board: Leaderboard) -> Figure:
 def _draw_front(axes: Axes, board: Leaderboard, agents: Sequence[str], title: str) -> None:
     for agent in agents:
         x, y = board.estimate(agent, board.fairness), board.estimate(agent, "precision")
-        look = style(board, agent) | {"linestyle": ""}
+        look = style(board, agent, linestyle="")
         axes.plot(x.mean, y.mean, **look)
         if x.worlds > 1:
             axes.errorbar(
@@ -174,7 +174,7 @@ def _exposure_profiles(board: Leaderboard, runs: Runs) -> Figure:
         ratios = np.sort(_mean_by_group(runs[agent], "exposure") / _mean_by_group(runs[agent], "target"))[
             ::-1
         ]
-        axes.plot(np.arange(1, len(ratios) + 1), ratios, **style(board, agent) | {"marker": ""})
+        axes.plot(np.arange(1, len(ratios) + 1), ratios, **style(board, agent, marker=""))
     axes.axhline(1, color="#e4e8ee", linewidth=7, zorder=1)
     axes.set_yscale("symlog", linthresh=1, subs=[2, 5])
     axes.set(xlabel="Groups, from each agent's most favoured", ylabel="Exposure / target")

@@ -47,7 +47,7 @@ def part_rows(records: Sequence[Record], part: str) -> pd.DataFrame:
 def as_csv(frame: pd.DataFrame) -> str:
     """Text is quoted, and text that a spreadsheet would take for a formula gets an apostrophe in front."""
     inert = {
-        name: frame[name].map(
+        str(name): frame[name].map(
             {text: "'" * bool(_FORMULA.match(text)) + text for text in frame[name].unique()}
         )
         for name in frame

@@ -40,7 +40,7 @@ def test_failing_agents_are_reported_and_stop_nothing(fairrec, tmp_path):
 
     status, out, err = fairrec("--agents quota")
     assert status == 0
-    assert "0 runs to make" in err
+    assert "Runs to make: 0." in err
     assert "cli_toys:Learner" in out
     assert "One world, so no intervals" in out
     assert out.splitlines()[-1] == "Report: out/report.html"

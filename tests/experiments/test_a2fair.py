@@ -11,7 +11,6 @@ from fairrec_gym.evaluation.metrics import ufg
 from fairrec_gym.experiments import a2fair, a2fair_paper
 from fairrec_gym.experiments.a2fair_tables import a2fair_tables
 from fairrec_gym.experiments.plan import Plan
-from fairrec_gym.report.tables import Best
 from tests.experiments.sweeps import ENV, contents, write_market
 from tests.report.made_up import results, runs
 
@@ -66,11 +65,8 @@ def test_tables_set_our_figures_beside_the_papers():
         ["quota", "", "", ""],
     ]
     assert "give 3.70" in tables["3"].notes[1]
-    assert [row[2:4] for row in tables["4"].rows] == [["+10.0 ± 0.0%", "+3.5%"], ["+5.0 ± 63.5%", ""]]
-    assert [(row[2], isinstance(row[2], Best)) for row in tables["5"].rows] == [
-        ("+1.000 ± 0.000", True),
-        ("+0.250 ± 9.530", False),
-    ]
+    assert [row[2:4] for row in tables["4"].rows] == [["+10.0 ± 0.0% *", "+3.5%"], ["+5.0 ± 63.5%", ""]]
+    assert [row[2] for row in tables["5"].rows] == ["+1.000 ± 0.000 *", "+0.250 ± 9.530"]
 
 
 def test_the_command_plays_the_published_protocol_and_resumes(tmp_path):

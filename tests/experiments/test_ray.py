@@ -1,4 +1,5 @@
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -24,6 +25,8 @@ def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this means loopback.
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("TOY_NOTES", str(tmp_path))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -43,6 +46,7 @@ def cluster(tmp_path, monkeypatch):
         with subprocess.Popen([*start, *quiet, *room], cwd=home, env=own) as head:
             try:
                 wait_until(lambda: Path(scratch, "ray_current_cluster").exists() or head.poll() is not None)
+                assert head.poll() is None
                 yield f"127.0.0.1:{port}"
             finally:
                 head.terminate()
