@@ -34,12 +34,15 @@ def test_every_method_learns_lists_unseen_items_and_is_blind_to_test_data(method
     assert blind.metrics["ndcg"] < ranking.metrics["ndcg"]
 
 
-@pytest.mark.parametrize("method", ["ile-std", "ile-ent", "ile-mad", "ips", "cp", "pufr"])
-def test_lambda_is_a_dial_that_starts_at_bpr(method):
+@pytest.mark.parametrize(
+    ("method", "strength"),
+    [("ile-std", 0.5), ("ile-ent", 0.2), ("ile-mad", 0.6), ("ips", 0.5), ("cp", 0.98), ("pufr", 4)],
+)
+def test_lambda_is_a_dial_from_bpr_to_less_popular_items(method, strength):
     methods = Comparison(small_log(), QUICK)
     bpr, counts = methods.rank("bpr"), small_log().item_counts
     assert methods.rank(method, 0).metrics == pytest.approx(bpr.metrics, abs=1e-3)
-    assert counts[methods.rank(method).lists].mean() < 0.95 * counts[bpr.lists].mean()
+    assert counts[methods.rank(method, strength).lists].mean() < 0.95 * counts[bpr.lists].mean()
 
 
 def test_ile_equalises_the_losses_of_a_users_own_groups():
