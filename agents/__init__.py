@@ -1,1 +1,18 @@
-"""x"""
+"""A2Fair, the learner that it shares with DRR and FairRec, and `item-ranker`."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairrec_gym.agents.a2fair import A2Fair
+    from fairrec_gym.agents.item_ranker import ItemRanker
+
+__all__ = ["A2Fair", "ItemRanker"]
+_MODULES = {"A2Fair": "a2fair", "ItemRanker": "item_ranker"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, since only A2Fair needs torch."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return resolve_name(f"{__name__}.{_MODULES[name]}:{name}")

@@ -10,7 +10,7 @@ import numpy as np
 from fairrec_gym.baselines.group_rules import GroupRules
 from fairrec_gym.baselines.scores import relevance_vectors, shrunk_means
 from fairrec_gym.envs.context import Context
-from fairrec_gym.envs.engagement import MEMORY
+from fairrec_gym.envs.engagement import recent_similarity
 from fairrec_gym.evaluation.agent import Agent, Policy
 from fairrec_gym.evaluation.training import Training
 from fairrec_gym.world.vectors import unit_rows
@@ -36,24 +36,33 @@ class Quota(Agent):
 class Price(Quota):
     """The same score, plus a bonus for each group's deficit. `learn` tunes the dials on validation users."""
 
-    GRIDS: ClassVar[dict[str, Sequence[float]]] = {"strength": [0.0, *(2.0 ** np.arange(-9, 3.1, 0.5))]}
-    PASSES: ClassVar[int] = 1
+    GRIDS: ClassVar[dict[str, Sequence[float]]] = {"strength": [0.0, *(2.0 ** np.arange(-8, 3))]}
+    START: ClassVar[dict[str, float]] = {"strength": 0.125}
 
     def __init__(self, visible: Visible, seed: int = 0) -> None:
         super().__init__(visible, seed)
-        self.dials = dict.fromkeys(self.GRIDS, 0.125)
+        self.dials = dict(self.START)
 
     def learn(self, training: Training) -> None:
+        """One dial at a time: over its grid, and then around the best value until nothing improves."""
         tried: dict[tuple[float, ...], float] = {}
 
         def reward(name: str, value: float) -> float:
             self.dials[name] = value
-            if (key := tuple(self.dials.values())) not in tried:
+            if (key := tuple(round(dial, 9) for dial in self.dials.values())) not in tried:
                 tried[key] = training.validate(self.policy)["reward"]
             return tried[key]
 
-        for name, grid in [*self.GRIDS.items()] * self.PASSES:
-            self.dials[name] = max([self.dials[name], *grid], key=lambda value: reward(name, value))
+        def choose(name: str, values: Sequence[float]) -> None:
+            self.dials[name] = max([self.dials[name], *values], key=lambda value: reward(name, value))
+
+        for name, grid in self.GRIDS.items():
+            choose(name, grid)
+        before = None
+        while before != self.dials:
+            before = dict(self.dials)
+            for name in self.GRIDS:
+                choose(name, [self.dials[name] * 2**power for power in (-1, -0.5, 0.5, 1)])
 
     def policy(self) -> Policy:
         return lambda _, context: self.rules.by_price(
@@ -70,8 +79,18 @@ class Price(Quota):
 class MaximalMarginalRelevance(Price):
     """`price`, less a penalty for resembling the last few items shown (Carbonell and Goldstein 1998)."""
 
-    GRIDS: ClassVar = {"variety": [0.0, *(2.0 ** np.arange(-3, 3.1, 0.5))], **Price.GRIDS}
-    PASSES: ClassVar[int] = 2
+    # `taste` weighs the `mf` part of the score, which favours items that are alike.
+    GRIDS: ClassVar = {
+        "variety": [0.0, 0.125, 0.25, 0.5, 1, 2, 4],
+        "taste": [0.0, 0.25, 0.5, 1],
+        **Price.GRIDS,
+    }
+    START: ClassVar = {"variety": 0.0, "taste": 1.0, **Price.START}
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        return (
+            np.float32(self.dials["taste"]) * self._users[users]
+        ) @ self.visible.item_vectors.T + self._means
 
     def policy(self) -> Policy:
         units = unit_rows(self.visible.item_vectors)
@@ -83,12 +102,3 @@ class MaximalMarginalRelevance(Price):
             return self.rules.by_price(scores, context, self.dials["strength"])
 
         return act
-
-
-def recent_similarity(units: np.ndarray, context: Context) -> np.ndarray:
-    """(rows, items) each item's highest cosine with the last `MEMORY` items shown, and at least 0."""
-    highest, rows = np.zeros((len(context.users), len(units)), np.float32), np.arange(len(context.users))
-    for back in range(1, min(MEMORY, context.step.max()) + 1):
-        earlier = np.where(context.step >= back, context.shown[rows, context.step - back], -1)
-        np.maximum(highest, (units[earlier] * (earlier >= 0)[:, None]) @ units.T, out=highest)
-    return highest

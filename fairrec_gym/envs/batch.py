@@ -30,14 +30,14 @@ class Batch:
     def __init__(self, stage: Stage, rows: int, fixed_start: bool = False) -> None:
         check_whole("num_envs", rows, 1, MAX_ROWS)
         settings, visible = stage.settings, stage.visible
-        self.stage, self.rows, self.layout = stage, rows, Layout(stage)
+        self.stage, self.rows, self.layout = stage, rows, Layout(visible)
+        # Models keep their observation space, saved or not, so this tells `evaluate` what they trained on.
+        self.layout.space.fairrec_origin = (stage.origin.fingerprint, stage.origin.keywords)
         self._rules = _rules(stage, fixed_start or settings.users != "train")
         self._simulator = stage.world.simulator
         self._seen = self._rules.seen_starts, self._rules.seen_items
         by_vector = settings.action == "vector"
-        self.actions = (
-            VectorActions(visible, settings.group_actions, self._seen) if by_vector else ItemActions(visible)
-        )
+        self.actions = VectorActions(visible, self._seen) if by_vector else ItemActions(visible)
         visits = min(settings.visits, len(self._rules.pool))
         self.state = State.allocate(rows, visits, settings.horizon, settings.history, len(visible.targets))
         self._nobody_named, self._all_visits = np.zeros(rows, np.int64), np.full(rows, visits, np.int64)

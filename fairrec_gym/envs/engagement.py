@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from fairrec_gym.envs.context import Context
+
 MEMORY = 3  # an item is compared with this many before it
 
 
@@ -18,6 +20,15 @@ def sameness(felt_vectors: np.ndarray, item: int, earlier: np.ndarray) -> float:
                 own += felt_vectors[item, j] ** 2
                 others += felt_vectors[other, j] ** 2
             highest = max(highest, product / max(np.sqrt(own * others), 1e-12))
+    return highest
+
+
+def recent_similarity(units: np.ndarray, context: Context) -> np.ndarray:
+    """(rows, items) `sameness` for every item at once, as a policy can judge it from `units` (items, k)."""
+    highest, rows = np.zeros((len(context.users), len(units)), np.float32), np.arange(len(context.users))
+    for back in range(1, min(MEMORY, context.step.max()) + 1):
+        earlier = np.where(context.step >= back, context.shown[rows, context.step - back], -1)
+        np.maximum(highest, (units[earlier] * (earlier >= 0)[:, None]) @ units.T, out=highest)
     return highest
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from numba import njit
 
-from fairrec_gym.envs.stage import Stage
 from fairrec_gym.envs.state import Rules, State
+from fairrec_gym.world.visible import Visible
 
 _TASK_PARTS = {"single": (), "platform": ("visit_progress",), "engagement": ("fatigue", "patience")}
 
@@ -18,9 +18,9 @@ _TASK_PARTS = {"single": (), "platform": ("visit_progress",), "engagement": ("fa
 class Layout:
     """One flat row for each episode. The Dict observation's parts are views into a fresh one."""
 
-    def __init__(self, stage: Stage) -> None:
-        visible, settings = stage.world.visible, stage.settings
-        k, groups, history = visible.item_vectors.shape[1], len(visible.targets), int(settings.history)
+    def __init__(self, visible: Visible) -> None:
+        settings = visible.settings
+        k, groups, history = visible.item_vectors.shape[1], len(visible.targets), settings["history"]
         user, item = (_bound(vectors) for vectors in (visible.user_vectors, visible.item_vectors))
         boxes = [
             ("user", spaces.Box(-user, user, (k,))),
@@ -32,18 +32,16 @@ class Layout:
             ("progress", spaces.Box(0, 1, (1,))),
             ("last_item", spaces.Box(-item, item, (k,))),
             ("last_rating", spaces.Box(-1, 1, (1,))),
-            *((name, spaces.Box(0, 1, (1,))) for name in _TASK_PARTS[settings.task]),
+            *((name, spaces.Box(0, 1, (1,))) for name in _TASK_PARTS[settings["task"]]),
         ]
         self._parts, self.width = [], 0
         for name, box in boxes:
             size = math.prod(box.shape)
             self._parts.append((name, slice(self.width, self.width + size)))
             self.width += size
-        self._history, self._flat = history, settings.observation == "flat"
+        self._history, self._flat = history, settings["observation"] == "flat"
         parts = spaces.Dict(boxes)
         self.space: Any = spaces.flatten_space(parts) if self._flat else parts
-        # Models keep their observation space, saved or not, so this tells `evaluate` what they trained on.
-        self.space.fairrec_origin = (stage.origin.fingerprint, stage.origin.keywords)
 
     def present(self, rows: np.ndarray) -> Any:
         """From (width,) or (rows, width)."""

@@ -8,8 +8,11 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from fairrec_gym.envs.batch import FINAL_INFO, STEP_INFO, Batch
+from fairrec_gym.envs.observations import Layout
+from fairrec_gym.envs.select import action_space
 from fairrec_gym.envs.single import chosen_user
 from fairrec_gym.envs.stage import Stage
+from fairrec_gym.world.visible import Visible
 
 
 class FairRecVecEnv(VecEnv):
@@ -74,6 +77,14 @@ class FairRecVecEnv(VecEnv):
                 episode={"r": earned, "l": steps},
             )
         self.batch.restart()
+
+
+class SpacesOnly(FairRecVecEnv):
+    """Enough of an environment to build a model that will only load weights and act. It cannot be played."""
+
+    def __init__(self, visible: Visible, num_envs: int) -> None:
+        self.visible = visible
+        VecEnv.__init__(self, num_envs, Layout(visible).space, action_space(visible))
 
 
 def make_sb3_vec(env_id: str, num_envs: int, **keywords: Any) -> FairRecVecEnv:

@@ -34,12 +34,19 @@ def strike(
                 table[row, item] = value
 
 
+def action_space(visible: Visible) -> spaces.Space:
+    if visible.settings["action"] == "item":
+        return spaces.Discrete(len(visible.groups))
+    size = visible.item_vectors.shape[1] + len(visible.targets) * visible.settings["group_actions"]
+    return spaces.Box(-1, 1, (size,))
+
+
 class ItemActions:
     """The action is the item's row."""
 
     def __init__(self, visible: Visible) -> None:
         self._count = len(visible.groups)
-        self.space = spaces.Discrete(self._count)
+        self.space = action_space(visible)
 
     def items(self, actions: Any, users: np.ndarray, barred: np.ndarray) -> np.ndarray:
         items = np.asarray(actions)
@@ -55,11 +62,11 @@ class ItemActions:
 class VectorActions:
     """The action z shows the allowed item with the highest `e_i . z[:k] + z[k + group(i)]`."""
 
-    def __init__(self, visible: Visible, group_actions: bool, seen: tuple[np.ndarray, np.ndarray]) -> None:
+    def __init__(self, visible: Visible, seen: tuple[np.ndarray, np.ndarray]) -> None:
         columns, groups = visible.item_vectors.T, len(visible.targets)
-        self._size = len(columns) + groups * group_actions
-        self.space = spaces.Box(-1, 1, (self._size,))
-        if group_actions and groups <= _GROUPS_IN_PRODUCT:
+        self.space = action_space(visible)
+        self._size = spaces.flatdim(self.space)
+        if self._size > len(columns) and groups <= _GROUPS_IN_PRODUCT:
             columns = np.vstack([columns, np.arange(groups)[:, None] == visible.groups])
         self._columns, self._groups, self._seen = np.ascontiguousarray(columns), visible.groups, seen
         self._block = max(1, SCORES_AT_ONCE // len(visible.groups))

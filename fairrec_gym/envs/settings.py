@@ -22,8 +22,8 @@ REWARDS = ("adaptive", "relevance", "fairness", "fairrec")
 # Each task's own keywords, with their defaults.
 TASKS: dict[str, dict[str, Any]] = {
     "single": {},
-    "platform": {"visits": 20},
-    "engagement": {"patience": 4, "tiring": 1.0, "recovery": 0.3},
+    "platform": {"visits": None},
+    "engagement": {"patience": 3, "tiring": 1.0, "recovery": 0.5},
 }
 
 
@@ -41,7 +41,7 @@ class Settings:
     horizon: int = 15
     history: int = 5
     # Neutral values, which hold outside the task that each belongs to.
-    visits: int = 1
+    visits: Any = 1  # None until the number of groups is known
     patience: int = 1000
     tiring: float = 0.0
     recovery: float = 0.0
@@ -54,7 +54,7 @@ class Settings:
         check_choice("reward", self.reward, REWARDS)
         check_whole("horizon", self.horizon, 1, 1000)
         check_whole("history", self.history, 1, 100)
-        check_whole("visits", self.visits, 1, 1000)
+        check_whole("visits", 1 if self.visits is None else self.visits, 1, 1000)
         check_whole("patience", self.patience, 1, 1000)
         check_number("tiring", self.tiring, 0, 100)
         check_number("recovery", self.recovery, 0, 1)

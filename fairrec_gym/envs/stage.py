@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,11 +13,19 @@ from fairrec_gym.world.build import World, load_world
 from fairrec_gym.world.settings import SOURCES
 from fairrec_gym.world.visible import Visible
 
+ITEMS_PER_GROUP = 4
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stage:
     settings: Settings
     world: World
+
+    def __post_init__(self) -> None:
+        if self.settings.visits is None:
+            # A ledger must be long enough to reach every group a few times.
+            needed = math.ceil(ITEMS_PER_GROUP * len(self.world.visible.targets) / self.settings.horizon)
+            object.__setattr__(self, "settings", replace(self.settings, visits=min(max(20, needed), 1000)))
 
     @classmethod
     def of(cls, env_id: str, **keywords: Any) -> Stage:

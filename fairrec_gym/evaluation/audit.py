@@ -7,8 +7,9 @@ import pandas as pd
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.encoders import pmf
+from fairrec_gym.encoders.products import pair_products
 from fairrec_gym.progress import progress_bar
-from fairrec_gym.simulator.responses import assemble, fit_arrays, hit_chances, pair_products, respond_all
+from fairrec_gym.simulator.responses import assemble, fit_arrays, hit_chances, respond_all
 from fairrec_gym.world.cache import Arrays
 from fairrec_gym.world.groups import popularity_bands
 from fairrec_gym.world.split import stream

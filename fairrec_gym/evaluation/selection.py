@@ -21,14 +21,18 @@ SHIFTS = (0.0, 0.1, 0.2, 0.4)
 REFERENCES = ("random", "most-popular", "top-rated", "mf", "quota", "oracle")
 
 
-def selection_gap(chosen: Ratings, at_random: Ratings, seed: int, protocol: str = "strict") -> dict[str, float]:
+def selection_gap(
+    chosen: Ratings, at_random: Ratings, seed: int, protocol: str = "strict"
+) -> dict[str, float]:
     """Fits on self-selected ratings alone, and compares with items that were shown at random.
 
     The shift that closes the gap is estimated on half of the users and tried on the other half.
     """
     rng = stream(seed, "selection")
     # A logged rating always wins, so only pairs outside the fit test the model.
-    pairs = [part.user_rows.astype(np.int64) * len(part.items) + part.item_rows for part in (at_random, chosen)]
+    pairs = [
+        part.user_rows.astype(np.int64) * len(part.items) + part.item_rows for part in (at_random, chosen)
+    ]
     tested = at_random.select(~np.isin(*pairs))
     users, rows = np.unique(tested.user_rows), []
     for _ in range(FITS):
@@ -62,6 +66,8 @@ def order_under_shifts(stage: Stage) -> pd.DataFrame:
         shifted = Stage(base.settings, replace(base.world, simulator=simulator))
         agents = {name: build_agent(agent_class(name), shifted, 0, {}) for name in REFERENCES}
         returns = {name: summarise(play(shifted, a.policy), shifted)["return"] for name, a in agents.items()}
-        rows.append({"shift": shift, **returns, "order": " < ".join(sorted(returns, key=returns.__getitem__))})
+        rows.append(
+            {"shift": shift, **returns, "order": " < ".join(sorted(returns, key=returns.__getitem__))}
+        )
     table = pd.DataFrame(rows)
     return table.assign(same_order=table["order"] == table["order"][0])

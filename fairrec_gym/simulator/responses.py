@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.encoders.products import pair_products
 
 
 class Simulator(NamedTuple):
@@ -93,7 +94,9 @@ def hit_chances(simulator: Simulator, users: np.ndarray, items: np.ndarray) -> n
 
     feelings = simulator.offset + pair_products(simulator.users, simulator.items, users, items)
     if not len(simulator.cuts):
-        return 1.0 * (simulator.low + (feelings + 1) / 2 * (simulator.high - simulator.low) > simulator.best_miss)
+        return 1.0 * (
+            simulator.low + (feelings + 1) / 2 * (simulator.high - simulator.low) > simulator.best_miss
+        )
     misses = np.count_nonzero(simulator.levels <= simulator.best_miss)
     cut = np.concatenate([[-np.inf], simulator.cuts, [np.inf]])[misses]
     return ndtr((feelings - cut) / simulator.noise)
@@ -142,13 +145,3 @@ def respond(simulator: Simulator, user: int, item: int) -> tuple[float, bool]:
 @njit(cache=True)
 def respond_all(simulator: Simulator, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     return np.array([respond(simulator, users[n], items[n])[0] for n in range(len(users))])
-
-
-@njit(cache=True)
-def pair_products(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """`left[rows[n]] . right[columns[n]]` for each n, without gathering either."""
-    products = np.zeros(len(rows))
-    for n in range(len(rows)):
-        for factor in range(left.shape[1]):
-            products[n] += left[rows[n], factor] * right[columns[n], factor]
-    return products

@@ -1,0 +1,23 @@
+"""A2Fair: DDPG that weighs relevance against group exposure by each user's taste for diversity."""
+
+from typing import Any, ClassVar
+
+from fairrec_gym.agents.ddpg import PrioritizedDDPG
+from fairrec_gym.agents.states import A2FairState
+from fairrec_gym.errors import check_choice
+from fairrec_gym.evaluation.sb3_agent import SB3Agent
+
+
+class A2Fair(PrioritizedDDPG):
+    """An SB3 model: `A2Fair(env).learn(150_000)`. `use_user=False` is the paper's state ablation."""
+
+    state_module = A2FairState
+
+    def __init__(self, env: Any, *, use_user: bool = True, **keywords: Any) -> None:
+        check_choice("use_user", use_user, (True, False))
+        super().__init__(env, state_options={"use_user": use_user}, **keywords)
+
+
+class A2FairAgent(SB3Agent):
+    algorithm = A2Fair
+    env_settings: ClassVar = {"action": "vector", "observation": "dict", "reward": "adaptive"}

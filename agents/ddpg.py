@@ -1,0 +1,162 @@
+"""The learner behind A2Fair, DRR and FairRec: SB3's DDPG with prioritized replay and a fixed-length action."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import DDPG
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.utils import LinearSchedule
+
+from fairrec_gym.agents.networks import DirectionPolicy, OrnsteinUhlenbeck, TimedCritic
+from fairrec_gym.agents.replay import PrioritizedReplay
+from fairrec_gym.errors import InputError, check_number
+from fairrec_gym.evaluation.resources import LARGEST_BUFFER, announce, check_buffer_fits, choose_device
+
+SB3_DEFAULTS = {
+    "learning_rate": LinearSchedule(1e-3, 1e-5, 1.0),
+    "batch_size": 64,
+    "gamma": 0.9,
+    "tau": 0.01,
+    "learning_starts": 2000,
+}
+
+
+@dataclass(frozen=True)
+class Learning:
+    """Settings beyond SB3's own."""
+
+    actor_rate: float = 0.1  # the actor's learning rate, as a share of the critic's `learning_rate`
+    steps_per_update: float = 32  # however many environments there are; ignored if `gradient_steps` is given
+    noise: float = 0.5  # its length, beside the action's 1
+    noise_theta: float = 0.8
+    anchor: float | None = None  # see `DirectionActor`; each state has its own default
+    alpha: float = 0.6
+    beta: float = 0.4  # at the start; it rises to 1
+
+    def __post_init__(self) -> None:
+        check_number("steps_per_update", self.steps_per_update, 0.01, 1e6)
+        check_number("anchor", 0 if self.anchor is None else self.anchor, 0, 100)
+        for name, highest in {
+            "actor_rate": 100,
+            "noise": 100,
+            "noise_theta": 1,
+            "alpha": 1,
+            "beta": 1,
+        }.items():
+            check_number(name, getattr(self, name), 0, highest)
+
+
+class PrioritizedDDPG(DDPG):
+    """Takes the fields of `Learning` and any keyword of SB3's DDPG. Without `buffer_size`, `learn` sizes it."""
+
+    state_module: ClassVar[type[BaseFeaturesExtractor]]
+    policy_aliases: ClassVar = {"MultiInputPolicy": DirectionPolicy}
+    manages_resources: ClassVar = True  # sizes its buffer and names its device
+    replay_buffer: PrioritizedReplay
+    critic: TimedCritic
+
+    def __init__(self, env: Any, *, state_options: dict[str, Any] | None = None, **keywords: Any) -> None:
+        self.learning = Learning(
+            **{f.name: keywords.pop(f.name) for f in fields(Learning) if f.name in keywords}
+        )
+        self._paced, self._sized_by_run = "gradient_steps" not in keywords, "buffer_size" not in keywords
+        self._updates_owed = 0.0
+        self._noise = OrnsteinUhlenbeck(self.learning.noise, self.learning.noise_theta)
+        build = keywords.pop("_init_setup_model", True)
+        keywords = {"policy": "MultiInputPolicy", "buffer_size": 1, **SB3_DEFAULTS, **keywords}
+        keywords["device"] = choose_device(keywords.get("device", "auto"), keywords["batch_size"])
+        keywords |= {
+            "replay_buffer_class": PrioritizedReplay,
+            "replay_buffer_kwargs": {"alpha": self.learning.alpha},
+        }
+        if env is not None and not isinstance(env, str):
+            _check_form(env)
+        super().__init__(env=env, _init_setup_model=False, **keywords)
+        if build:
+            assert self.env is not None
+            group_vectors = self.env.get_attr("visible", [0])[0].group_vectors()
+            state = {"group_vectors": group_vectors, "anchor": self.learning.anchor} | (state_options or {})
+            self.policy_kwargs = {
+                "net_arch": [256, 256],
+                "optimizer_kwargs": {"fused": True},
+                "features_extractor_class": self.state_module,
+                "features_extractor_kwargs": state,
+            } | self.policy_kwargs
+            check_buffer_fits(self.buffer_size, self.observation_space, self.action_space)
+            self._setup_model()
+
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        if self._paced:
+            gradient_steps, self._updates_owed = int(self._updates_owed), self._updates_owed % 1
+        if not gradient_steps:
+            return
+        self.policy.set_training_mode(True)
+        self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
+        self.actor.optimizer.param_groups[0]["lr"] *= self.learning.actor_rate
+        beta = 1 - (1 - self.learning.beta) * max(self._current_progress_remaining, 0)
+        networks = [
+            list(net.parameters()) for net in (self.actor, self.critic, self.actor_target, self.critic_target)
+        ]
+        for _ in range(gradient_steps):
+            critic_loss, actor_loss = self._update(batch_size, beta, networks[0])
+            with torch.no_grad():
+                torch._foreach_lerp_([*networks[2], *networks[3]], [*networks[0], *networks[1]], self.tau)
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/critic_loss", critic_loss)
+        self.logger.record("train/actor_loss", actor_loss)
+
+    def _update(self, batch_size: int, beta: float, actor_parameters: list[Any]) -> tuple[float, float]:
+        batch, weights, slots = self.replay_buffer.sample_weighted(batch_size, beta, self._vec_normalize_env)
+        with torch.no_grad():
+            next_actions = self.actor_target(batch.next_observations)
+            next_value = self.critic_target(batch.next_observations, next_actions)[0]
+            target = batch.rewards + self.gamma * (1 - batch.dones) * next_value
+
+        state, value = self.critic.state(batch.observations), self.critic.value
+        errors = value(state, batch.actions) - target
+        critic_loss = (weights * errors**2).mean()
+        self.critic.optimizer.zero_grad()
+        critic_loss.backward()
+        self.critic.optimizer.step()
+        self.replay_buffer.update_priorities(slots, errors.detach().cpu().numpy()[:, 0])
+
+        actor_loss = -value(state.detach(), self.actor(batch.observations)).mean()
+        self.actor.optimizer.zero_grad()
+        actor_loss.backward(inputs=actor_parameters)
+        self.actor.optimizer.step()
+        return critic_loss.item(), actor_loss.item()
+
+    def _setup_learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Any:
+        if self._sized_by_run:
+            wanted = min(self.replay_buffer.size() * self.n_envs + int(total_timesteps), LARGEST_BUFFER)
+            check_buffer_fits(wanted, self.observation_space, self.action_space)
+            self.replay_buffer.grow(wanted)
+        announce(type(self).__name__, self.device)
+        return super()._setup_learn(total_timesteps, *args, **kwargs)
+
+    def _sample_action(self, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> Any:
+        observation: Any = self._last_obs
+        if self.num_timesteps < learning_starts:
+            actions = torch.randn(n_envs, spaces.flatdim(self.action_space)).numpy()
+        else:
+            self._updates_owed += n_envs / self.learning.steps_per_update
+            with torch.no_grad():
+                actions = self.actor(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
+            progress = (self._last_original_obs if self._vec_normalize_env else observation)["progress"]
+            actions += action_noise() if action_noise else self._noise(actions.shape, progress[:, 0] == 0)
+        # The critic then only ever meets actions of the actor's own length.
+        actions /= np.linalg.norm(actions, axis=1, keepdims=True)
+        return actions, actions
+
+
+def _check_form(env: Any) -> None:
+    if not isinstance(env.observation_space, spaces.Dict) or not isinstance(env.action_space, spaces.Box):
+        raise InputError('This model needs action="vector" and observation="dict".')
+    if hasattr(env, "single_action_space"):
+        raise InputError("SB3 takes no Gymnasium VectorEnv. Use fairrec_gym.make_sb3_vec(ID, num_envs).")

@@ -1,0 +1,60 @@
+"""What `item-ranker` learns of the future where users tire and leave. All of it is least squares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+_FEATURES = 3 * 3 * 4
+_MEMORY_STEPS = 30_000  # older steps fade, since they came from an older policy
+
+
+class Regression:
+    def __init__(self, size: int) -> None:
+        self.weights, self._gram, self._moments = np.zeros(size), np.zeros((size, size)), np.zeros(size)
+
+    def add(self, features: np.ndarray, targets: np.ndarray) -> None:
+        kept = np.exp(-len(targets) / _MEMORY_STEPS)
+        self._gram = kept * self._gram + features.T @ features
+        self._moments = kept * self._moments + targets @ features
+
+    def solve(self) -> None:
+        self.weights = np.linalg.solve(self._gram + 0.1 * np.eye(len(self.weights)), self._moments)
+
+
+def value_features(
+    left: np.ndarray, patience: np.ndarray, fatigue: np.ndarray, outlook: np.ndarray, eta: np.ndarray
+) -> np.ndarray:
+    """(rows, 36), all 0 when no step or no patience is left. `left` and `patience` are shares."""
+    time = np.column_stack([left, left**2, 1 - np.exp(-8 * left)])
+    misses = np.column_stack([patience > 1e-6, patience, patience**2])
+    user = np.column_stack([np.ones(len(left)), fatigue, outlook, eta])
+    return np.einsum("ni,nj,nk->nijk", time, misses, user).reshape(len(left), _FEATURES)
+
+
+class Foresight:
+    """`value` is the reward still to come, and `tiring` the next fatigue from `[fatigue, eta * similarity]`."""
+
+    def __init__(self, horizon: int, patience: int) -> None:
+        self.value, self.tiring = Regression(_FEATURES), Regression(2)
+        self._step, self._miss = 1 / horizon, 1 / patience
+
+    def stakes(self, observation: Any, outlook: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two (rows,): what a miss costs later, and what a unit of similarity costs later."""
+        left, patience, fatigue, eta = situation(observation)
+        left, fatigue = np.maximum(left - self._step, 0), self.tiring.weights[0] * fatigue
+        fatigue = fatigue + self.tiring.weights[1] * eta / 2
+
+        def worth(patience: np.ndarray, fatigue: np.ndarray) -> np.ndarray:
+            return value_features(left, patience, fatigue, outlook, eta) @ self.value.weights
+
+        base = worth(patience, fatigue)
+        miss, tired = base - worth(patience - self._miss, fatigue), base - worth(patience, fatigue + 1)
+        return np.maximum(miss, 0), np.maximum(tired * self.tiring.weights[1] * eta, 0)
+
+
+def situation(observation: Any) -> tuple[np.ndarray, ...]:
+    """The shares of the visit and of patience that are left, fatigue, and eta: each (rows,)."""
+    progress, *rest = (observation[name][:, 0] for name in ("progress", "patience", "fatigue", "diversity"))
+    return 1 - progress, *rest

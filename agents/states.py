@@ -1,0 +1,107 @@
+"""The state modules of A2Fair, FairRec and DRR, as SB3 features extractors.
+
+With u the user (batch, k), e_j the history (batch, N, k) and g_j the mean embedding of e_j's group.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+
+LEDGER_UNITS = 32
+# Five items say less about a user than their own vector does, and are leant on less.
+USER_ANCHOR, HISTORY_ANCHOR = 1.5, 0.5
+
+
+class StateModule(BaseFeaturesExtractor):
+    """A state whose first k numbers are an embedding. The actor leans on it with the weight `anchor`."""
+
+    def __init__(self, observation_space: spaces.Dict, size: int, k: int, anchor: float) -> None:
+        super().__init__(observation_space, size)
+        self.k, self.anchor = k, anchor
+
+
+class Attention(nn.Module):
+    """`a = sum_j softmax(score(e_j + g_j)) (e_j + g_j)`, over the slots of the history that hold an item."""
+
+    group_vectors: Tensor
+
+    def __init__(self, group_vectors: np.ndarray) -> None:
+        super().__init__()
+        # A buffer, since SB3 soft-updates even frozen parameters.
+        self.register_buffer("group_vectors", torch.tensor(group_vectors))
+        self.score = nn.Sequential(
+            nn.Linear(group_vectors.shape[1], 32), nn.ReLU(), nn.Linear(32, 1, bias=False)
+        )
+
+    def forward(self, history: Tensor, groups: Tensor) -> Tensor:
+        items = history + groups @ self.group_vectors
+        padding = 1e4 * (1 - groups.sum(-1, keepdim=True))
+        return (torch.softmax(self.score(items) - padding, 1) * items).sum(1)
+
+
+class Ledger(nn.Module):
+    """An MLP of the groups' shares, each given as its gap from an equal share, in units of one."""
+
+    def __init__(self, groups: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(groups, LEDGER_UNITS), nn.ReLU())
+
+    def forward(self, shares: Tensor) -> Tensor:
+        return self.layers((shares.shape[-1] * shares - shares.sum(-1, keepdim=True)).clamp(max=4))
+
+
+class A2FairState(StateModule):
+    """`[u, u * a, a, MLP(exposure)]`, or `[a, MLP(exposure)]` without the user."""
+
+    shares = "exposure"
+
+    def __init__(
+        self,
+        observation_space: spaces.Dict,
+        group_vectors: np.ndarray,
+        anchor: float | None = None,
+        use_user: bool = True,
+    ) -> None:
+        groups, k = group_vectors.shape
+        size, default = (3 * k, USER_ANCHOR) if use_user else (k, HISTORY_ANCHOR)
+        super().__init__(observation_space, size + LEDGER_UNITS, k, default if anchor is None else anchor)
+        self.use_user, self.attention, self.ledger = use_user, Attention(group_vectors), Ledger(groups)
+
+    def forward(self, observation: dict[str, Tensor]) -> Tensor:
+        user, taste = (
+            observation["user"],
+            self.attention(observation["history"], observation["history_groups"]),
+        )
+        personal = [user, user * taste] if self.use_user else []
+        return torch.cat([*personal, taste, self.ledger(observation[self.shares])], 1)
+
+
+class FairRecState(A2FairState):
+    """`[a, MLP(conversions)]`"""
+
+    shares = "conversions"
+
+    def __init__(
+        self, observation_space: spaces.Dict, group_vectors: np.ndarray, anchor: float | None = None
+    ) -> None:
+        super().__init__(observation_space, group_vectors, anchor, use_user=False)
+
+
+class DRRState(StateModule):
+    """`[u, u * m, m]`, with m a learned weighted mean of the history."""
+
+    def __init__(
+        self, observation_space: spaces.Dict, group_vectors: np.ndarray, anchor: float | None = None
+    ) -> None:
+        k = group_vectors.shape[1]
+        super().__init__(observation_space, 3 * k, k, USER_ANCHOR if anchor is None else anchor)
+        slots = spaces.flatdim(observation_space["history"]) // k
+        self.weights = nn.Parameter(torch.full((slots, 1), 1 / slots))
+
+    def forward(self, observation: dict[str, Tensor]) -> Tensor:
+        user, taste = observation["user"], (self.weights * observation["history"]).sum(1)
+        return torch.cat([user, user * taste, taste], 1)

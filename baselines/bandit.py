@@ -1,0 +1,51 @@
+"""A bandit over items that is blind to the user. What it gains is what exploring alone is worth."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fairrec_gym.baselines.group_rules import GroupRules
+from fairrec_gym.baselines.scores import SHRINKAGE, shrunk_means
+from fairrec_gym.envs.context import Context
+from fairrec_gym.evaluation.agent import Agent, Policy
+from fairrec_gym.evaluation.training import Training
+from fairrec_gym.world.visible import Visible
+
+
+class ItemBandit(Agent):
+    """Thompson sampling of each item's mean rating, under `quota`'s group rule.
+
+    Visible ratings come from users who chose the item, so they count as at most `trust` trials.
+    """
+
+    env_settings: ClassVar = {"action": "item", "reward": "relevance"}
+
+    def __init__(self, visible: Visible, seed: int = 0, explore: float = 1.0, trust: float = 30.0) -> None:
+        super().__init__(visible, seed)
+        self._explore, self._rules = explore * float(visible.ratings.relevance.std()), GroupRules(visible)
+        self._trials = np.minimum(visible.ratings.item_counts + SHRINKAGE, trust).astype(np.float64)
+        self._means = shrunk_means(visible).astype(np.float64)
+
+    def learn(self, training: Training) -> None:
+        rng, items = np.random.default_rng(self.seed), len(self._means)
+
+        def sample(_: Any, context: Context) -> np.ndarray:
+            draws = self._means + self._explore / np.sqrt(self._trials) * rng.standard_normal(items)
+            return self._rules.by_quota(draws, context)
+
+        for step in training.play(sample, rows=8):
+            np.add.at(self._trials, step.items, 1)
+            np.add.at(
+                self._means, step.items, (step.relevance - self._means[step.items]) / self._trials[step.items]
+            )
+
+    def policy(self) -> Policy:
+        return lambda _, context: self._rules.by_quota(self._means, context)
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"means": self._means, "trials": self._trials}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._means, self._trials = state["means"], state["trials"]

@@ -1,0 +1,30 @@
+"""The A2Fair paper's two deep rivals. Each is a state module and a reward on A2Fair's own learner."""
+
+from typing import ClassVar
+
+from fairrec_gym.agents.a2fair import A2FairAgent
+from fairrec_gym.agents.ddpg import PrioritizedDDPG
+from fairrec_gym.agents.states import DRRState, FairRecState
+from fairrec_gym.evaluation.sb3_agent import SB3Agent
+
+
+class DRR(PrioritizedDDPG):
+    """Liu et al. (2020), State representation modeling for deep reinforcement learning based recommendation."""
+
+    state_module = DRRState
+
+
+class FairRec(PrioritizedDDPG):
+    """Liu et al. (2020), Balancing between accuracy and fairness for interactive recommendation."""
+
+    state_module = FairRecState
+
+
+class DRRAgent(SB3Agent):
+    algorithm = DRR
+    env_settings: ClassVar = A2FairAgent.env_settings | {"reward": "relevance"}
+
+
+class FairRecAgent(SB3Agent):
+    algorithm = FairRec
+    env_settings: ClassVar = A2FairAgent.env_settings | {"reward": "fairrec"}

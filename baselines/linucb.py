@@ -1,0 +1,75 @@
+"""LinUCB (Li et al. 2010): one ridge model of relevance on `[e, u * e, u, 1]`, with an upper bound."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fairrec_gym.baselines.scores import relevance_vectors
+from fairrec_gym.envs.context import Context
+from fairrec_gym.evaluation.agent import Agent, Policy
+from fairrec_gym.evaluation.training import Training
+from fairrec_gym.world.visible import Visible
+
+# The bound costs k^2 for each item, so it is worked out for a user's best this many.
+_CANDIDATES = 512
+
+
+class LinUCB(Agent):
+    """The ridge pulls towards `u . e`, so it starts as `mf` does. The model is solved anew after each visit."""
+
+    env_settings: ClassVar = {"action": "item", "reward": "relevance"}
+
+    def __init__(self, visible: Visible, seed: int = 0, explore: float = 1.0, ridge: float = 10.0) -> None:
+        super().__init__(visible, seed)
+        self._explore, self._ridge, self._users = explore, ridge, relevance_vectors(visible)
+        self._k = k = visible.item_vectors.shape[1]
+        self._weights = np.concatenate([np.zeros(k), np.ones(k), np.zeros(k + 1)])
+
+    def learn(self, training: Training) -> None:
+        gram, moments = self._ridge * np.eye(len(self._weights)), self._ridge * self._weights
+        bounds = np.zeros((64, len(self.visible.groups)), np.float32)
+        inverse = np.linalg.inv(gram)
+
+        def optimistic(_: Any, context: Context) -> np.ndarray:
+            for row in np.flatnonzero(context.new_visit):
+                bounds[row] = self._upper_bounds(context.users[row], inverse, context.allowed[row])
+            return context.best(bounds)
+
+        for count, step in enumerate(training.play(optimistic, len(bounds)), 1):
+            users, items = self._users[step.context.users], self.visible.item_vectors[step.items]
+            features = np.column_stack([items, users * items, users, np.ones(len(users))])
+            gram += features.T @ features
+            moments += step.relevance @ features
+            if count % self.visible.settings["horizon"] == 0:
+                inverse[:] = np.linalg.inv(gram)
+                self._weights = inverse @ moments
+
+    def policy(self) -> Policy:
+        return lambda _, context: context.best(self._means(context.users))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"weights": self._weights}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._weights = state["weights"]
+
+    def _means(self, users: Any) -> np.ndarray:
+        """Less the terms of the user alone, which no choice can change."""
+        k = self._k
+        direction = self._weights[:k] + self._weights[k : 2 * k] * self._users[users]
+        return direction.astype(np.float32) @ self.visible.item_vectors.T
+
+    def _upper_bounds(self, user: int, inverse: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """(items,) `mean + explore * sqrt(x' A^-1 x)`, with x written out as a linear function of e."""
+        k, u, bounds = self._k, self._users[user], self._means(user)
+        count = min(_CANDIDATES, len(bounds))
+        best = np.argpartition(np.where(allowed, -bounds, np.inf), count - 1)[:count]
+        fixed, by_item = np.append(u, 1), inverse[:k] + u[:, None] * inverse[k : 2 * k]
+        square = (by_item[:, :k] + by_item[:, k : 2 * k] * u).astype(np.float32)
+        items = self.visible.item_vectors[best]
+        variances = np.einsum("nk,nk->n", items @ square + np.float32(2 * by_item[:, 2 * k :] @ fixed), items)
+        variances += fixed @ inverse[2 * k :, 2 * k :] @ fixed
+        bounds[best] += self._explore * np.sqrt(np.maximum(variances, 0))
+        return bounds

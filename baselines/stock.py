@@ -1,0 +1,75 @@
+"""Stable-Baselines3's algorithms as they come, with settings chosen on validation users."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import DDPG, PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
+
+from fairrec_gym.envs.sb3 import FairRecVecEnv
+from fairrec_gym.evaluation.sb3_agent import SB3Agent
+from fairrec_gym.world.visible import Visible
+
+_FLAT = {"action": "vector", "observation": "flat"}
+_NETWORKS = {"net_arch": [256, 256], "optimizer_kwargs": {"fused": True}}
+# With 64 environments, two updates a step are A2Fair's one for every 32 steps.
+_OFF_POLICY = {"gamma": 0.9, "tau": 0.01, "batch_size": 64, "gradient_steps": 2, "learning_starts": 2000}
+_ON_POLICY = {"gamma": 0.5, "n_steps": 30, "batch_size": 480, "n_epochs": 3}
+
+
+class _WithNoise(SB3Agent):
+    """DDPG and TD3 do not explore unless they are given noise."""
+
+    env_settings: ClassVar = _FLAT
+
+    def __init__(
+        self, visible: Visible, seed: int = 0, device: str = "auto", noise: float = 0.3, **options: Any
+    ) -> None:
+        super().__init__(visible, seed, device, **options)
+        self._noise = noise
+
+    def build(self, envs: FairRecVecEnv, steps: int) -> BaseAlgorithm:
+        model = super().build(envs, steps)
+        zeros = np.zeros(envs.action_space.shape or ())
+        model.action_noise = NormalActionNoise(zeros, zeros + self._noise)
+        return model
+
+
+class StockDDPG(_WithNoise):
+    algorithm = DDPG
+    defaults: ClassVar = _OFF_POLICY | {
+        "learning_rate": LinearSchedule(3e-4, 0, 1),
+        "policy_kwargs": _NETWORKS,
+    }
+
+
+class StockTD3(_WithNoise):
+    algorithm = TD3
+    defaults: ClassVar = StockDDPG.defaults
+
+
+class StockSAC(SB3Agent):
+    algorithm = SAC
+    env_settings: ClassVar = _FLAT
+    defaults: ClassVar = StockDDPG.defaults | {"ent_coef": 1e-3}
+
+
+class StockPPO(SB3Agent):
+    algorithm = PPO
+    env_settings: ClassVar = _FLAT
+    defaults: ClassVar = _ON_POLICY | {
+        "learning_rate": 3e-4,
+        "policy_kwargs": _NETWORKS | {"log_std_init": -1.0},
+    }
+
+
+class StockMaskablePPO(SB3Agent):
+    algorithm = MaskablePPO
+    env_settings: ClassVar = _FLAT | {"action": "item"}
+    defaults: ClassVar = _ON_POLICY | {
+        "learning_rate": 3e-3,
+        "policy_kwargs": _NETWORKS | {"net_arch": [64, 64]},
+    }

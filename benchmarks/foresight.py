@@ -1,0 +1,84 @@
+"""Does foresight pay on the Engagement task?
+
+Two policies know the simulator's odds for every user and item. One takes the item with the highest
+expected reward now, which no one-step-greedy policy with that knowledge can beat. The other also counts
+what an item will do to fatigue and patience, by two weights that are tuned on validation users.
+
+    python benchmarks/foresight.py --env FairRec-ML1M-Engagement-v0 --seeds 6
+"""
+
+import argparse
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from fairrec_gym.envs.engagement import recent_similarity
+from fairrec_gym.envs.context import Context
+from fairrec_gym.envs.stage import Stage
+from fairrec_gym.evaluation.agent import Policy
+from fairrec_gym.evaluation.metrics import summarise
+from fairrec_gym.evaluation.rollout import play
+from fairrec_gym.world.vectors import unit_rows
+
+
+def odds(stage: Stage, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Three (users, items): the expected relevance when fresh and when bored, and the chance of a hit."""
+    simulator = stage.world.simulator
+    grid = np.linspace(-4, 4, 1025)
+    above = special.ndtr((grid[:, None] - simulator.cuts) / simulator.noise)
+    chances = -np.diff(above, prepend=1, append=0)
+    ratings = simulator.levels, np.minimum(simulator.levels, simulator.best_miss)
+    fresh, bored = (chances @ stage.visible.ratings.scale.relevance(levels) for levels in ratings)
+    hit = chances @ (simulator.levels > simulator.best_miss)
+    feelings = simulator.offset + simulator.users[users] @ simulator.items.T
+    cells = np.clip(np.rint((feelings + 4) * 128), 0, 1024).astype(int)
+    return fresh.astype(np.float32)[cells], bored.astype(np.float32)[cells], hit.astype(np.float32)[cells]
+
+
+def planner(stage: Stage, variety: float, caution: float) -> Policy:
+    """With both weights at 0 it is the greedy policy."""
+    visible, units, known = stage.visible, unit_rows(stage.world.felt_vectors), []
+
+    def act(observation: Any, context: Context) -> np.ndarray:
+        if not known:
+            known.extend(odds(stage, context.users))
+        fresh, bored, hit = known
+        eta, fatigue, ahead = observation["diversity"], observation["fatigue"], 1 - observation["progress"]
+        fairness = (visible.targets - (context.ledger + 1) / (context.elapsed[:, None] + 1)).astype(
+            np.float32
+        )
+        scores = (1 - eta) * (fresh + fatigue * (bored - fresh)) + eta * fairness[:, visible.groups]
+        if variety or caution:
+            scores += ahead * (caution * hit - variety * eta * recent_similarity(units, context))
+        return context.best(scores)
+
+    return act
+
+
+def earned(stage: Stage, users: str, weights: tuple[float, float]) -> float:
+    stage = stage.but(users=users)
+    return summarise(play(stage, lambda: planner(stage, *weights)), stage)["return"]
+
+
+def compare(stage: Stage) -> tuple[float, float]:
+    """The greedy and the far-sighted return on test users."""
+    best = max(product([4.0, 8.0], [2.0, 6.0]), key=lambda weights: earned(stage, "validation", weights))
+    return earned(stage, "test", (0, 0)), earned(stage, "test", best)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--env", default="FairRec-ML1M-Engagement-v0")
+    parser.add_argument("--seeds", type=int, default=6)
+    arguments = parser.parse_args()
+    gains = []
+    for seed in range(arguments.seeds):
+        greedy, far = compare(Stage.of(arguments.env, action="item", world_seed=seed))
+        gains.append(far / greedy - 1)
+        print(f"world {seed}: greedy {greedy:.2f}, far-sighted {far:.2f}, {gains[-1]:+.1%}", flush=True)
+    if len(gains) > 1:
+        print(
+            f"mean gain {np.mean(gains):+.1%} ± {stats.sem(gains) * stats.t.ppf(0.975, len(gains) - 1):.1%}"
+        )
