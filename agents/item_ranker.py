@@ -31,8 +31,8 @@ class ItemRanker(Agent):
         self,
         visible: Visible,
         seed: int = 0,
-        explore: float = 3.0,
-        ledger_weight: float = 1.0,
+        explore: float = 2.0,
+        ledger_weight: float = 1.5,
         variety_weight: float = 1.0,
     ) -> None:
         super().__init__(visible, seed)

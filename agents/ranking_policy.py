@@ -10,7 +10,7 @@ from fairrec_gym.agents.foresight import Foresight
 from fairrec_gym.agents.tastes import Beliefs, Catalogue
 from fairrec_gym.envs.context import Context
 from fairrec_gym.envs.engagement import recent_similarity
-from fairrec_gym.world.vectors import unit_rows
+from fairrec_gym.world.vectors import felt_directions
 from fairrec_gym.world.visible import Visible
 
 # A Platform ledger is read as if each group had already had this many items, in its right share.
@@ -34,7 +34,7 @@ class RankingPolicy:
         reward, chosen = visible.settings["reward"], visible.settings["fairness_weight"]
         self._fixed_weight = {"relevance": 0.0, "fairness": 1.0}.get(reward, chosen)
         if foresight:
-            ratings, self._units = visible.ratings, unit_rows(visible.item_vectors)
+            ratings, self._units = visible.ratings, felt_directions(visible.item_vectors)
             misses = ratings.relevance[~ratings.liked]
             self._best_miss, self._worst_hit = misses.max(initial=-1), ratings.relevance[ratings.liked].min()
             self._near_misses = float((misses == self._best_miss).sum()) / max(len(misses), 1)

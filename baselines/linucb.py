@@ -21,7 +21,7 @@ class LinUCB(Agent):
 
     env_settings: ClassVar = {"action": "item", "reward": "relevance"}
 
-    def __init__(self, visible: Visible, seed: int = 0, explore: float = 1.0, ridge: float = 10.0) -> None:
+    def __init__(self, visible: Visible, seed: int = 0, explore: float = 0.3, ridge: float = 10.0) -> None:
         super().__init__(visible, seed)
         self._explore, self._ridge, self._users = explore, ridge, relevance_vectors(visible)
         self._k = k = visible.item_vectors.shape[1]

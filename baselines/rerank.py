@@ -13,7 +13,7 @@ from fairrec_gym.envs.context import Context
 from fairrec_gym.envs.engagement import recent_similarity
 from fairrec_gym.evaluation.agent import Agent, Policy
 from fairrec_gym.evaluation.training import Training
-from fairrec_gym.world.vectors import unit_rows
+from fairrec_gym.world.vectors import felt_directions
 from fairrec_gym.world.visible import Visible
 
 
@@ -93,7 +93,7 @@ class MaximalMarginalRelevance(Price):
         ) @ self.visible.item_vectors.T + self._means
 
     def policy(self) -> Policy:
-        units = unit_rows(self.visible.item_vectors)
+        units = felt_directions(self.visible.item_vectors)
 
         def act(_: Any, context: Context) -> np.ndarray:
             scores = self.scores(context.users)

@@ -14,22 +14,36 @@ from fairrec_gym.evaluation.sb3_agent import SB3Agent
 from fairrec_gym.world.visible import Visible
 
 _FLAT = {"action": "vector", "observation": "flat"}
-_NETWORKS = {"net_arch": [256, 256], "optimizer_kwargs": {"fused": True}}
+_NETWORKS = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
 # With 64 environments, two updates a step are A2Fair's one for every 32 steps.
-_OFF_POLICY = {"gamma": 0.9, "tau": 0.01, "batch_size": 64, "gradient_steps": 2, "learning_starts": 2000}
+_OFF_POLICY = {
+    "gamma": 0.3,
+    "tau": 0.01,
+    "batch_size": 64,
+    "gradient_steps": 2,
+    "learning_starts": 2000,
+    "learning_rate": LinearSchedule(3e-4, 0, 1),
+    "policy_kwargs": _NETWORKS,
+}
 _ON_POLICY = {"gamma": 0.5, "n_steps": 30, "batch_size": 480, "n_epochs": 3}
 
 
 class _WithNoise(SB3Agent):
     """DDPG and TD3 do not explore unless they are given noise."""
 
+    default_noise: ClassVar[float]
     env_settings: ClassVar = _FLAT
 
     def __init__(
-        self, visible: Visible, seed: int = 0, device: str = "auto", noise: float = 0.3, **options: Any
+        self,
+        visible: Visible,
+        seed: int = 0,
+        device: str = "auto",
+        noise: float | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(visible, seed, device, **options)
-        self._noise = noise
+        self._noise = self.default_noise if noise is None else noise
 
     def build(self, envs: FairRecVecEnv, steps: int) -> BaseAlgorithm:
         model = super().build(envs, steps)
@@ -41,28 +55,31 @@ class _WithNoise(SB3Agent):
 class StockDDPG(_WithNoise):
     algorithm = DDPG
     defaults: ClassVar = _OFF_POLICY | {
-        "learning_rate": LinearSchedule(3e-4, 0, 1),
-        "policy_kwargs": _NETWORKS,
+        "learning_rate": LinearSchedule(1e-4, 0, 1),
+        "batch_size": 256,
+        "gradient_steps": 1,
     }
+    default_noise = 0.6
 
 
 class StockTD3(_WithNoise):
     algorithm = TD3
-    defaults: ClassVar = StockDDPG.defaults
+    defaults: ClassVar = _OFF_POLICY | {"policy_delay": 8}
+    default_noise = 0.5
 
 
 class StockSAC(SB3Agent):
     algorithm = SAC
     env_settings: ClassVar = _FLAT
-    defaults: ClassVar = StockDDPG.defaults | {"ent_coef": 1e-3}
+    defaults: ClassVar = _OFF_POLICY | {"ent_coef": 1e-2}
 
 
 class StockPPO(SB3Agent):
     algorithm = PPO
     env_settings: ClassVar = _FLAT
     defaults: ClassVar = _ON_POLICY | {
-        "learning_rate": 3e-4,
-        "policy_kwargs": _NETWORKS | {"log_std_init": -1.0},
+        "learning_rate": 1e-4,
+        "policy_kwargs": _NETWORKS | {"log_std_init": -2.5},
     }
 
 
@@ -71,5 +88,5 @@ class StockMaskablePPO(SB3Agent):
     env_settings: ClassVar = _FLAT | {"action": "item"}
     defaults: ClassVar = _ON_POLICY | {
         "learning_rate": 3e-3,
-        "policy_kwargs": _NETWORKS | {"net_arch": [64, 64]},
+        "policy_kwargs": _NETWORKS,
     }

@@ -20,7 +20,6 @@ from fairrec_gym.envs.stage import Stage
 from fairrec_gym.evaluation.agent import Policy
 from fairrec_gym.evaluation.metrics import summarise
 from fairrec_gym.evaluation.rollout import play
-from fairrec_gym.world.vectors import unit_rows
 
 
 def odds(stage: Stage, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -39,7 +38,7 @@ def odds(stage: Stage, users: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
 
 def planner(stage: Stage, variety: float, caution: float) -> Policy:
     """With both weights at 0 it is the greedy policy."""
-    visible, units, known = stage.visible, unit_rows(stage.world.felt_vectors), []
+    visible, units, known = stage.visible, stage.world.felt_vectors, []
 
     def act(observation: Any, context: Context) -> np.ndarray:
         if not known:

@@ -14,12 +14,7 @@ def sameness(felt_vectors: np.ndarray, item: int, earlier: np.ndarray) -> float:
     highest = 0.0
     for other in earlier[-MEMORY:]:
         if other >= 0:
-            product = own = others = 0.0
-            for j in range(felt_vectors.shape[1]):
-                product += felt_vectors[item, j] * felt_vectors[other, j]
-                own += felt_vectors[item, j] ** 2
-                others += felt_vectors[other, j] ** 2
-            highest = max(highest, product / max(np.sqrt(own * others), 1e-12))
+            highest = max(highest, (felt_vectors[item] * felt_vectors[other]).sum())
     return highest
 
 

@@ -16,7 +16,7 @@ from fairrec_gym.world.groups import assign_groups, target_shares
 from fairrec_gym.world.log import load_log, pack, unpack
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.split import MIN_LIKED, SPLITS, assign_roles, shuffle_items, stream, visible_part
-from fairrec_gym.world.vectors import diversity_preference, fit_vectors, own_vectors
+from fairrec_gym.world.vectors import diversity_preference, felt_directions, fit_vectors, own_vectors
 from fairrec_gym.world.visible import Visible
 
 
@@ -24,7 +24,7 @@ from fairrec_gym.world.visible import Visible
 class World:
     visible: Visible
     simulator: Simulator
-    felt_vectors: np.ndarray  # the default encoder's items, by which users feel similarity
+    felt_vectors: np.ndarray  # unit vectors from the default encoder, by which users feel similarity
     liked_starts: np.ndarray  # (users + 1,) into `liked_items`
     liked_items: np.ndarray  # each user's liked visible items
 
@@ -69,7 +69,7 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
         fingerprint=digest(FORMAT, view_key, encoding, groups, targets.round(12), shift),
     )
     hidden = assemble(simulator, protocol, shift)
-    return World(visible, hidden, default["item_vectors"], view["liked_starts"], view["liked_items"])
+    return World(visible, hidden, default["felt"], view["liked_starts"], view["liked_items"])
 
 
 def check_playable(visible: Ratings, players: np.ndarray, protocol: str, steps: int) -> None:
@@ -93,9 +93,8 @@ def _view(ratings: Ratings, protocol: str, seed: int) -> Arrays:
 
 def _default_encoding(visible: Ratings, seed: int) -> Arrays:
     vectors = fit_vectors(visible, "pmf", seed)
-    return vectors | {
-        "diversity": diversity_preference(visible.select(visible.liked), vectors["item_vectors"])
-    }
+    items, liked = vectors["item_vectors"], visible.select(visible.liked)
+    return vectors | {"diversity": diversity_preference(liked, items), "felt": felt_directions(items)}
 
 
 def _own_titles(settings: WorldSettings) -> dict[str, str]:

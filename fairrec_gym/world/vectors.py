@@ -33,6 +33,15 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))
 
 
+def felt_directions(item_vectors: np.ndarray) -> np.ndarray:
+    """(items, k) unit vectors, by whose products users feel that items are alike.
+
+    A little-known item has a short vector, and feels like the average item. Otherwise it would be like
+    nothing at all, and showing such items would be a way never to tire anybody.
+    """
+    return unit_rows(item_vectors + np.float32(0.3) * unit_rows(item_vectors.mean(0)))
+
+
 def diversity_preference(liked: Ratings, item_vectors: np.ndarray) -> np.ndarray:
     """(users,) `eta = 1 - (1 + c) / 2`, with c the mean cosine over distinct pairs of a user's liked items."""
     from scipy.sparse import csr_array
