@@ -10,12 +10,15 @@ A table stands between the lines `<!-- table NAME -->` and `<!-- end -->`. NAME 
         agents and metrics, under each user's eta.
     a2fair N [envs=ID,ID]
         The paper's Table N (1 to 4), or the paired ablations (5), from a2fair.csv and a2fair-fit.csv.
+    audit FILE N
+        Table N (1 or 2) of FILE.json, which is a copy of what `fairrec audit` wrote.
 
 Markers with any other first word belong to other scripts, and are left alone.
 """
 
 import argparse
 import hashlib
+import json
 import re
 import sys
 from pathlib import Path
@@ -25,6 +28,8 @@ from PIL import Image
 
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.experiments.a2fair_tables import a2fair_tables
+from fairrec_gym.experiments.world_audit import Audit
+from fairrec_gym.report.audit import audit_tables
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.leaderboard import METRICS, Leaderboard, leaderboards
 from fairrec_gym.report.plots import headline
@@ -32,7 +37,7 @@ from fairrec_gym.report.tables import Table
 
 PICTURE = Path("docs/images/leaderboard.png")
 PICTURED = ("leaderboard", "FairRec-ML1M-v0")
-_OPENING = r"^<!-- table ((?:leaderboard|a2fair)\b.*?) -->$"
+_OPENING = r"^<!-- table ((?:leaderboard|a2fair|audit)\b.*?) -->$"
 _BLOCK = re.compile(rf"{_OPENING}\n(?:(?!<!-- table ).*\n)*?<!-- end -->$", re.MULTILINE)
 
 
@@ -73,6 +78,9 @@ def named_table(root: Path, name: str) -> Table:
             if (table := a2fair_tables(runs, fits)[number]).rows:
                 return table
             raise InputError(f"There are no rows for the table {name!r}.")
+        case ["audit", file, "1" | "2" as number]:
+            figures = json.loads((root / "benchmarks/results" / f"{file}.json").read_bytes())
+            return audit_tables(Audit.from_json(figures))[int(number) - 1]
     raise InputError(f"{name!r} names no table. See the top of benchmarks/tables.py.")
 
 

@@ -1,13 +1,17 @@
 """The `fairrec` command. Each module here turns arguments into one library call and prints its result."""
 
 import sys
+import warnings
 
 import typer
 
+from fairrec_gym.cli.audit import audit
 from fairrec_gym.cli.bench import bench
+from fairrec_gym.cli.inspect import inspect
 from fairrec_gym.cli.rank import rank
 from fairrec_gym.cli.reproduce_a2fair import reproduce_a2fair
 from fairrec_gym.cli.reproduce_ile import reproduce_ile
+from fairrec_gym.cli.runs import evaluate, recommend, train
 from fairrec_gym.errors import InputError
 
 app = typer.Typer(
@@ -18,13 +22,14 @@ app = typer.Typer(
 )
 reproduce = typer.Typer(help="A paper's tables and figures, beside ours.", no_args_is_help=True)
 app.add_typer(reproduce, name="reproduce")
-app.command()(bench)
-app.command()(rank)
+for command in (train, evaluate, recommend, bench, inspect, audit, rank):
+    app.command()(command)
 reproduce.command("a2fair")(reproduce_a2fair)
 reproduce.command("ile")(reproduce_ile)
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"  # type: ignore[assignment,misc]
     try:
         app()
     except (InputError, OSError) as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairrec_gym.cli.options import AsJson, Device, Keywords, parse_keywords, print_json, print_table
+from fairrec_gym.cli.options import AsJson, Device, Keywords, env_keywords, parse_keywords, print_json, print_table
 from fairrec_gym.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,20 +18,6 @@ Seeds = Annotated[int, typer.Option(help="How many worlds. Run s has seed s and 
 Steps = Annotated[int, typer.Option(help="Each agent's budget of training steps.")]
 Workers = Annotated[int | None, typer.Option(help="How many runs go at once; one for each core by default.")]
 RayAddress = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Ray cluster.")]
-
-# Arguments of the Python function, which --set must not reach.
-_NOT_KEYWORDS = {
-    "envs",
-    "agents",
-    "out",
-    "seeds",
-    "steps",
-    "options",
-    "fairness_weights",
-    "workers",
-    "device",
-    "ray",
-}
 
 
 def bench(
@@ -60,9 +46,6 @@ def bench(
     from fairrec_gym.experiments.bench import bench as run
     from fairrec_gym.report.leaderboard import leaderboards, main_leaderboards
 
-    settings = parse_keywords(keywords)
-    for name in _NOT_KEYWORDS & settings.keys():
-        raise InputError(f"{name!r} is not a keyword of an environment. See fairrec bench --help.")
     done = run(
         listed(env),
         listed(agents) if agents else list(AGENTS),
@@ -74,7 +57,7 @@ def bench(
         workers=workers,
         device=device,
         ray=ray,
-        **settings,
+        **env_keywords(keywords),
     )
     if as_json:
         board = [line for board in leaderboards(done.results) for line in board.summary()]

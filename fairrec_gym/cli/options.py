@@ -16,6 +16,7 @@ Keywords = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make, such as horizon=10. Repeatable."),
 ]
+Env = Annotated[str, typer.Option("--env", metavar="ID", help="An environment, such as FairRec-ML1M-v0.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
 Device = Annotated[str, typer.Option(help="Where torch runs: auto, cpu or cuda.")]
 
@@ -31,6 +32,17 @@ def parse_keywords(pairs: Sequence[str] | None) -> dict[str, Any]:
             raise InputError(f"Expected KEY=VALUE, not {pair!r}.")
         keywords[key.strip().replace("-", "_")] = _parse_value(text)
     return keywords
+
+
+def env_keywords(pairs: Sequence[str] | None) -> dict[str, Any]:
+    """`--set` pairs for an environment. A file named 2024 is a file, and no pair reaches another option."""
+    from fairrec_gym.envs.settings import ALL_KEYWORDS
+    from fairrec_gym.world.settings import SOURCES
+
+    keywords = parse_keywords(pairs)
+    for name in keywords.keys() - set(ALL_KEYWORDS):
+        raise InputError(f"{name!r} is not a keyword of an environment. Choose from: {', '.join(ALL_KEYWORDS)}.")
+    return keywords | {name: str(keywords[name]) for name in SOURCES if isinstance(keywords.get(name), int)}
 
 
 def _parse_value(text: str) -> Any:

@@ -18,6 +18,7 @@ from fairrec_gym.world.groups import GROUPINGS
 from fairrec_gym.world.settings import SOURCES, WorldSettings
 from fairrec_gym.world.split import SPLITS
 
+_FIXED_BY_ID = {"env_id", "dataset", "task"}
 REWARDS = ("adaptive", "relevance", "fairness", "fairrec")
 # Each task's own keywords, with their defaults.
 TASKS: dict[str, dict[str, Any]] = {
@@ -61,6 +62,11 @@ class Settings:
         if self.fairness_weight is not None:
             check_number("fairness_weight", self.fairness_weight, 0, 1)
 
+    @property
+    def items_needed(self) -> int:
+        """For one visit. The published protocol bars the starting history in place of the visible items."""
+        return self.horizon + self.history * (self.world.protocol == "published")
+
     @classmethod
     def of(cls, env_id: str, **keywords: Any) -> Settings:
         """An id's preset, with `keywords` on top."""
@@ -74,7 +80,7 @@ class Settings:
         check_choice("task", task, TASKS)
         known = [*_env_keywords(task), *WORLD_KEYWORDS]
         if unknown := [name for name in keywords if name not in known]:
-            choices = ", ".join(sorted(set(known) - {"env_id", "dataset", "task"}))
+            choices = ", ".join(sorted(set(known) - _FIXED_BY_ID))
             raise InputError(f"{unknown[0]!r} is not a keyword here. Choose from: {choices}.")
 
         def among(names: list[str]) -> dict[str, Any]:
@@ -114,3 +120,5 @@ def _env_keywords(task: str) -> list[str]:
 _READING = [field.name for field in fields(ReadOptions)]
 _FITTING = [field.name for field in fields(WorldSettings) if field.name != "reading"]
 WORLD_KEYWORDS = (*_FITTING, *_READING)
+# Those that a user may pass to some environment.
+ALL_KEYWORDS = sorted({*WORLD_KEYWORDS, *(field.name for field in fields(Settings))} - {"world", *_FIXED_BY_ID})

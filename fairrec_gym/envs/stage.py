@@ -33,8 +33,7 @@ class Stage:
 
     @classmethod
     def load(cls, settings: Settings) -> Stage:
-        barred_history = settings.history if settings.world.protocol == "published" else 0
-        return cls(settings, load_world(settings.world, settings.horizon + barred_history))
+        return cls(settings, load_world(settings.world, settings.items_needed))
 
     @classmethod
     def matching(cls, origin: Origin, env_id: str, **keywords: Any) -> Stage:

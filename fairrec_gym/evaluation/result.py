@@ -42,12 +42,15 @@ class Result:
             "group": np.array([*visible.group_names, ""], object)[steps["group"]],
             **{name: steps[name] for name in ("rating", "hit", "logged", "relevance", "fairness", "reward")},
         }
-        frames = map(pd.DataFrame, (metrics.user_columns(trace, stage), groups, shown))
-        users, group_frame, step_frame = frames
-        marks = visible.encoder == "own", ceiling
-        summary = metrics.summarise(trace, stage)
         return cls(
-            summary, users, group_frame, step_frame, visible.fingerprint, stage.origin.keywords, *marks
+            summary=metrics.summarise(trace, stage),
+            users=pd.DataFrame(metrics.user_columns(trace, stage)),
+            groups=pd.DataFrame(groups),
+            steps=pd.DataFrame(shown),
+            fingerprint=visible.fingerprint,
+            settings=stage.origin.keywords,
+            own_vectors=visible.encoder == "own",
+            ceiling=ceiling,
         )
 
     def __repr__(self) -> str:

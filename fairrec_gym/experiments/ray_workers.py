@@ -20,7 +20,7 @@ def check_ray(address: str) -> None:
     if address in ("", "local"):  # Given these, Ray would start a cluster, open to the network.
         raise InputError("--ray takes the address of a running cluster. Leave it out to use this machine.")
     if find_spec("ray") is None:
-        raise InputError("--ray needs Ray. Install it with: pip install 'fairrec-gym[ray]'")
+        raise InputError("--ray needs Ray. Install it with: pip install ray")
 
 
 def run_on_ray(

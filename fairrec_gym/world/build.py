@@ -13,7 +13,7 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.simulator.responses import Simulator, assemble, fit_arrays
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, digest, read_only
 from fairrec_gym.world.groups import assign_groups, target_shares
-from fairrec_gym.world.log import load_log, pack, unpack
+from fairrec_gym.world.log import load_log, own_titles, pack, unpack
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.split import MIN_LIKED, SPLITS, assign_roles, shuffle_items, stream, visible_part
 from fairrec_gym.world.vectors import diversity_preference, felt_directions, fit_vectors, own_vectors
@@ -42,7 +42,7 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
     check_playable(ratings, np.concatenate([view[split] for split in SPLITS]), protocol, steps)
     groups, names = assign_groups(ratings, dataset, settings)
     groups, targets = groups.astype(np.int32), target_shares(groups, names, settings.weights)
-    titles = dataset.titles | _own_titles(settings)
+    titles = dataset.titles | own_titles(settings)
     brought = settings.item_vectors is not None
     own = own_vectors(ratings, settings.user_vectors, settings.item_vectors) if brought else None
 
@@ -95,11 +95,3 @@ def _default_encoding(visible: Ratings, seed: int) -> Arrays:
     vectors = fit_vectors(visible, "pmf", seed)
     items, liked = vectors["item_vectors"], visible.select(visible.liked)
     return vectors | {"diversity": diversity_preference(liked, items), "felt": felt_directions(items)}
-
-
-def _own_titles(settings: WorldSettings) -> dict[str, str]:
-    if settings.titles is None:
-        return {}
-    from fairrec_gym.data.files import read_titles
-
-    return read_titles(settings.titles)

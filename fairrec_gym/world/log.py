@@ -45,6 +45,14 @@ def load_log(settings: WorldSettings) -> tuple[Dataset, str]:
     return Dataset(unpack(arrays), merged_rows=merged_rows, titles=titles, genres=genres), triples
 
 
+def own_titles(settings: WorldSettings) -> dict[str, str]:
+    if settings.titles is None:
+        return {}
+    from fairrec_gym.data.files import read_titles
+
+    return read_titles(settings.titles)
+
+
 def pack(ratings: Ratings) -> Arrays:
     return {
         "user_ids": ratings.users.ids,

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test test-extras lint
+
+demo: .venv/installed
+	$(BIN)/fairrec bench --env FairRec-Synthetic-v0 --seeds 3 --steps 30000 --out runs/demo \
+		--agents random,most-popular,top-rated,mf,quota,price,a2fair,item-ranker,oracle
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+test-extras: .venv/installed-dev
+	$(PIP) --editable '.[ray,examples]'
+	$(BIN)/pytest -m extras
+
+# mypy cannot follow the mapped packages in a checkout, so it reads an installed copy.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(PIP) --no-deps --target build/installed .
+	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache \
+		-p fairrec_gym -m envs_registry
+
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	touch $@

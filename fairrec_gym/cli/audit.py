@@ -1,0 +1,35 @@
+"""`fairrec audit`"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairrec_gym.cli.bench import print_tables
+from fairrec_gym.cli.options import AsJson, Env, Keywords, env_keywords, print_json
+
+
+def audit(
+    env: Env,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the plots and their figures.")] = Path("audits"),
+    keywords: Keywords = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how far a world's simulator can be trusted."""
+    from fairrec_gym.envs.stage import Stage
+    from fairrec_gym.experiments.world_audit import audit_world
+    from fairrec_gym.report.audit import audit_tables, draw_audit
+
+    stage = Stage.of(env, **env_keywords(keywords))
+    out.mkdir(parents=True, exist_ok=True)
+    result = audit_world(stage)
+    # Named for the world, so that an audit can only ever replace one of the same world.
+    picture = out / f"{result.env}-{result.world}.png"
+    picture.with_suffix(".json").write_text(json.dumps(result.as_json(), indent=1) + "\n")
+    draw_audit(result, picture)
+    if as_json:
+        print_json(result.as_json())
+    else:
+        print_tables(audit_tables(result))
+    typer.echo(f"Plots: {picture}", err=as_json)

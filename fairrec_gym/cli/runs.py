@@ -1,0 +1,109 @@
+"""`fairrec train`, `evaluate` and `recommend`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fairrec_gym.cli.options import AsJson, Device, Env, Keywords, env_keywords, parse_keywords, print_json, print_table
+from fairrec_gym.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec_gym.evaluation.result import Result
+    from fairrec_gym.experiments.runs import Run
+
+Subject = Annotated[str, typer.Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")]
+OtherEnv = Annotated[str | None, typer.Option("--env", metavar="ID", help="For a run, its own by default.")]
+Seed = Annotated[int, typer.Option(help="The agent's seed. The world's is --set world_seed=N.")]
+
+
+def train(
+    agent: Annotated[str, typer.Argument(help="A name such as a2fair, or module:Class.")],
+    env: Env,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the run.")],
+    steps: Annotated[int, typer.Option(help="The budget of environment steps.")] = 150_000,
+    seed: Seed = 0,
+    keywords: Keywords = None,
+    option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in the folder.")] = False,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Train an agent, and keep the checkpoint that does best on validation users."""
+    from fairrec_gym.experiments import runs
+
+    settings, options = env_keywords(keywords), parse_keywords(option)
+    run = runs.train(agent, env, steps=steps, seed=seed, options=options, out=out, overwrite=overwrite, device=device, **settings)
+    best = max(reversed(run.record["curve"]), key=lambda point: point["reward"])
+    if as_json:
+        print_json({"run": str(out), "world": run.record["world"], "validation": best})
+    else:
+        print_table(list(best), [list(best.values())], "The checkpoint kept, on validation users")
+        typer.echo(f"Saved in {out}. `fairrec evaluate` plays the test users.")
+
+
+def evaluate(
+    subject: Subject, env: OtherEnv = None, seed: Seed = 0, keywords: Keywords = None, device: Device = "auto", as_json: AsJson = False
+) -> None:
+    """Play each test user once, and print the metrics. An agent that learns is trained first."""
+    settings = env_keywords(keywords)
+    users = settings.pop("users", "test")
+    run = _open(subject, env, seed, device, settings)
+    result = run.evaluate(users)
+    if as_json:
+        print_json(result.summary | _labels(run, result) | {"users": len(result.users)})
+        return
+    title = f"{run.record['agent']} on {len(result.users):,} {users} users"
+    print_table(["metric", "value"], result.summary.items(), title)
+    _print_notes(run, result)
+
+
+def recommend(
+    subject: Subject,
+    user: Annotated[str, typer.Option(metavar="ID", help="The user's id in the data.")],
+    env: OtherEnv = None,
+    keywords: Keywords = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Show one user's episode, with titles."""
+    run = _open(subject, env, 0, device, env_keywords(keywords))
+    result = run.recommend(user)
+    steps = result.steps.drop(columns=["episode", "user"])
+    if as_json:
+        print_json({"user": user, "steps": steps.to_dict("records")} | _labels(run, result))
+        return
+    rows = [(n, s.item, s.title, s.group, f"{s.rating:.3g}", "logged" if s.logged else "simulated") for n, s in enumerate(steps.itertuples(), 1)]
+    title = f"User {user} ({result.settings['users']}): precision {result.summary['precision']:.2f}"
+    print_table(["step", "item", "title", "group", "rating", "source"], rows, title)
+    _print_notes(run, result)
+
+
+def _open(subject: str, env: str | None, seed: int, device: str, settings: dict[str, Any]) -> "Run":
+    from fairrec_gym.evaluation.zoo import AGENTS
+    from fairrec_gym.experiments import runs
+    from fairrec_gym.experiments.run_folder import RECORD
+
+    if (Path(subject).expanduser() / RECORD).exists() or not (subject in AGENTS or (env and ":" in subject)):
+        if env and not Path(subject).expanduser().exists():
+            raise InputError(f"{subject!r} is neither a run folder nor an agent: {', '.join(AGENTS)}.")
+        run = runs.load_run(subject, env_id=env, device=device, **settings)
+        if not run.record["finished"]:
+            typer.echo("This run was not finished; its best checkpoint so far is used.", err=True)
+        return run
+    if env is None:
+        raise InputError(f"Say where {subject} is to play, such as --env FairRec-ML100K-v0.")
+    return runs.train(subject, env, seed=seed, device=device, **settings)
+
+
+def _labels(run: "Run", result: "Result") -> dict[str, Any]:
+    names = {"agent": run.record["agent"], "env": result.settings["env_id"], "world": result.fingerprint}
+    return names | {"own_vectors": result.own_vectors, "ceiling": result.ceiling}
+
+
+def _print_notes(run: "Run", result: "Result") -> None:
+    typer.echo(f"{result.settings['env_id']}, world {result.fingerprint}.")
+    if result.ceiling:
+        typer.echo("This agent reads hidden data: it is a ceiling, not a rival.")
+    if result.own_vectors:
+        typer.echo("The embeddings are your own; nobody has checked that they saw only visible ratings.")

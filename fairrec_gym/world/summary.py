@@ -1,0 +1,41 @@
+"""What was understood of a log, before anything is fitted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fairrec_gym.world.build import check_playable
+from fairrec_gym.world.groups import assign_groups, target_shares
+from fairrec_gym.world.log import own_titles, read_dataset
+from fairrec_gym.world.settings import WorldSettings
+from fairrec_gym.world.split import assign_roles, shuffle_items, visible_part
+
+
+def describe_log(settings: WorldSettings, steps: int) -> dict[str, Any]:
+    """Refuses whatever building the world would."""
+    dataset = read_dataset(settings)
+    ratings = shuffle_items(dataset.ratings, settings.world_seed)
+    visible = visible_part(ratings, settings.protocol, settings.world_seed)
+    roles = assign_roles(visible, settings.world_seed)
+    check_playable(visible, np.concatenate(list(roles.splits.values())), settings.protocol, steps)
+    groups, names = assign_groups(visible, dataset, settings)
+    targets, titles = target_shares(groups, names, settings.weights), dataset.titles | own_titles(settings)
+    return {
+        "columns": dataset.columns,
+        "ratings": len(ratings),
+        "users": len(ratings.users),
+        "items": len(ratings.items),
+        "items_with_titles": sum(item in titles for item in ratings.items.ids.tolist()),
+        "rating_scale": [ratings.scale.low, ratings.scale.high],
+        "liked": float(ratings.values[ratings.liked].min()),
+        "share_liked": float(ratings.liked.mean()),
+        "rows_merged": dataset.merged_rows,
+        "users_left_out": roles.left_out,
+        **{f"{split}_users": len(rows) for split, rows in roles.splits.items()},
+        "groups": [
+            {"group": name, "items": int(size), "target": float(target)}
+            for name, size, target in zip(names, np.bincount(groups), targets, strict=True)
+        ],
+    }
