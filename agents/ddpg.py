@@ -1,4 +1,4 @@
-"""The learner behind A2Fair, DRR and FairRec: SB3's DDPG with prioritized replay and a fixed-length action."""
+"""The learner behind A2Fair, DRR and FairRec: SB3's DDPG with prioritized replay."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Learning:
 
 
 class PrioritizedDDPG(DDPG):
-    """Takes the fields of `Learning` and any keyword of SB3's DDPG. Without `buffer_size`, `learn` sizes it."""
+    """Takes the fields of `Learning` and any keyword of SB3's DDPG. `learn` sizes the buffer."""
 
     state_module: ClassVar[type[BaseFeaturesExtractor]]
     policy_aliases: ClassVar = {"MultiInputPolicy": DirectionPolicy}

@@ -34,7 +34,7 @@ def value_features(
 
 
 class Foresight:
-    """`value` is the reward still to come, and `tiring` the next fatigue from `[fatigue, eta * similarity]`."""
+    """`value` is the reward to come, and `tiring` the next fatigue from `[fatigue, eta * similarity]`."""
 
     def __init__(self, horizon: int, patience: int) -> None:
         self.value, self.tiring = Regression(_FEATURES), Regression(2)

@@ -14,7 +14,6 @@ from torch.nn.functional import normalize
 
 from fairrec_gym.agents.states import StateModule
 
-
 _GROUP_GAIN = 2.0
 
 

@@ -38,7 +38,9 @@ class Attention(nn.Module):
         )
 
     def forward(self, history: Tensor, groups: Tensor) -> Tensor:
-        items = history + groups @ self.group_vectors
+        count, k = self.group_vectors.shape
+        groups = groups.unflatten(1, (-1, count))
+        items = history.unflatten(1, (-1, k)) + groups @ self.group_vectors
         padding = 1e4 * (1 - groups.sum(-1, keepdim=True))
         return (torch.softmax(self.score(items) - padding, 1) * items).sum(1)
 
@@ -103,5 +105,6 @@ class DRRState(StateModule):
         self.weights = nn.Parameter(torch.full((slots, 1), 1 / slots))
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
-        user, taste = observation["user"], (self.weights * observation["history"]).sum(1)
+        user, history = observation["user"], observation["history"].unflatten(1, (-1, self.k))
+        taste = (self.weights * history).sum(1)
         return torch.cat([user, user * taste, taste], 1)

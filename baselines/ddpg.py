@@ -9,13 +9,13 @@ from fairrec_gym.evaluation.sb3_agent import SB3Agent
 
 
 class DRR(PrioritizedDDPG):
-    """Liu et al. (2020), State representation modeling for deep reinforcement learning based recommendation."""
+    """Deep reinforcement learning based recommendation (Feng Liu et al. 2020)."""
 
     state_module = DRRState
 
 
 class FairRec(PrioritizedDDPG):
-    """Liu et al. (2020), Balancing between accuracy and fairness for interactive recommendation."""
+    """Balances accuracy against fair conversions (Weiwen Liu et al. 2020)."""
 
     state_module = FairRecState
 

@@ -27,7 +27,7 @@ class GroupRules:
         return scores.argmax(1)
 
     def by_price(self, scores: np.ndarray, context: Context, strength: float) -> np.ndarray:
-        """The best item after a bonus that grows with its group's deficit, as in FairCo (Morik et al. 2020)."""
+        """The best item after a bonus for its group's deficit, as in FairCo (Morik et al. 2020)."""
         # In units of an average group's due, one strength means the same for any weights.
         bonuses = strength * deficits(context, self._targets) / (self._targets * len(self._targets))
         return context.best(scores + bonuses.astype(np.float32).take(self._groups, axis=1))

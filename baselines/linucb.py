@@ -17,7 +17,7 @@ _CANDIDATES = 512
 
 
 class LinUCB(Agent):
-    """The ridge pulls towards `u . e`, so it starts as `mf` does. The model is solved anew after each visit."""
+    """The ridge pulls towards `u . e`, so it starts as `mf` does. It is solved anew after each visit."""
 
     env_settings: ClassVar = {"action": "item", "reward": "relevance"}
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from fairrec_gym.envs.engagement import recent_similarity
 from fairrec_gym.envs.context import Context
+from fairrec_gym.envs.engagement import recent_similarity
 from fairrec_gym.envs.stage import Stage
 from fairrec_gym.evaluation.agent import Policy
 from fairrec_gym.evaluation.metrics import summarise

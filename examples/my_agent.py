@@ -1,7 +1,7 @@
 """An agent of your own: matrix factorisation, corrected by each item's record in training.
 
-    cd examples
-    fairrec bench --env FairRec-Synthetic-v0 --agents my_agent:CorrectedMF,mf --out ../runs/mine
+cd examples
+fairrec bench --env FairRec-Synthetic-v0 --agents my_agent:CorrectedMF,mf --out ../runs/mine
 """
 
 from typing import Any

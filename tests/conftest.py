@@ -26,7 +26,7 @@ def world_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_data():
-    """`real_data("ml-1m")` or `real_data("goodreads/ratings.txt")`: the path, or a skip (in CI, a failure)."""
+    """`real_data("ml-1m")` or `real_data("goodreads/ratings.txt")`: the path, or a skip; CI fails instead."""
 
     def require(name):
         path = data_folder() / name

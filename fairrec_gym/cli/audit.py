@@ -12,7 +12,9 @@ from fairrec_gym.cli.options import AsJson, Env, Keywords, env_keywords, print_j
 
 def audit(
     env: Env,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the plots and their figures.")] = Path("audits"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the plots and their figures.")] = Path(
+        "audits"
+    ),
     keywords: Keywords = None,
     as_json: AsJson = False,
 ) -> None:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairrec_gym.cli.options import AsJson, Device, Keywords, env_keywords, parse_keywords, print_json, print_table
+from fairrec_gym.cli.options import (
+    AsJson,
+    Device,
+    Keywords,
+    env_keywords,
+    parse_keywords,
+    print_json,
+    print_table,
+)
 from fairrec_gym.errors import InputError
 
 if TYPE_CHECKING:

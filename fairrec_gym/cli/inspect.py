@@ -27,10 +27,16 @@ def inspect(
         print_json(facts)
         return
     groups, columns = sorted(facts.pop("groups"), key=lambda group: -group["items"]), facts.pop("columns")
-    facts |= {"rating_scale": "{:g} to {:g}".format(*facts["rating_scale"]), "liked": f"{facts['liked']:g} or more"}
+    facts |= {
+        "rating_scale": "{:g} to {:g}".format(*facts["rating_scale"]),
+        "liked": f"{facts['liked']:g} or more",
+    }
     rows = [(f"{role} column", name) for role, name in columns.items()]
-    rows += [(name.replace("_", " "), f"{fact:,}" if isinstance(fact, int) else fact) for name, fact in facts.items()]
+    rows += [
+        (name.replace("_", " "), f"{fact:,}" if isinstance(fact, int) else fact)
+        for name, fact in facts.items()
+    ]
     print_table(["the log", ""], rows)
     print_table(["group", "items", "target"], [list(group.values()) for group in groups[:_GROUPS_SHOWN]])
     if rest := groups[_GROUPS_SHOWN:]:
-        typer.echo(f"And {len(rest):,} more groups of {rest[-1]['items']} to {rest[0]['items']} items; --json lists all.")
+        typer.echo(f"And {len(rest):,} more groups of at most {rest[0]['items']} items; --json lists all.")

@@ -41,7 +41,9 @@ def env_keywords(pairs: Sequence[str] | None) -> dict[str, Any]:
 
     keywords = parse_keywords(pairs)
     for name in keywords.keys() - set(ALL_KEYWORDS):
-        raise InputError(f"{name!r} is not a keyword of an environment. Choose from: {', '.join(ALL_KEYWORDS)}.")
+        raise InputError(
+            f"{name!r} is not a keyword of an environment. Choose from: {', '.join(ALL_KEYWORDS)}."
+        )
     return keywords | {name: str(keywords[name]) for name in SOURCES if isinstance(keywords.get(name), int)}
 
 

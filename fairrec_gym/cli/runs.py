@@ -5,14 +5,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairrec_gym.cli.options import AsJson, Device, Env, Keywords, env_keywords, parse_keywords, print_json, print_table
+from fairrec_gym.cli.options import (
+    AsJson,
+    Device,
+    Env,
+    Keywords,
+    env_keywords,
+    parse_keywords,
+    print_json,
+    print_table,
+)
 from fairrec_gym.errors import InputError
 
 if TYPE_CHECKING:
     from fairrec_gym.evaluation.result import Result
     from fairrec_gym.experiments.runs import Run
 
-Subject = Annotated[str, typer.Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")]
+Subject = Annotated[
+    str, typer.Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")
+]
 OtherEnv = Annotated[str | None, typer.Option("--env", metavar="ID", help="For a run, its own by default.")]
 Seed = Annotated[int, typer.Option(help="The agent's seed. The world's is --set world_seed=N.")]
 
@@ -24,8 +35,12 @@ def train(
     steps: Annotated[int, typer.Option(help="The budget of environment steps.")] = 150_000,
     seed: Seed = 0,
     keywords: Keywords = None,
-    option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in the folder.")] = False,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the run that is in the folder.")
+    ] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
@@ -33,7 +48,17 @@ def train(
     from fairrec_gym.experiments import runs
 
     settings, options = env_keywords(keywords), parse_keywords(option)
-    run = runs.train(agent, env, steps=steps, seed=seed, options=options, out=out, overwrite=overwrite, device=device, **settings)
+    run = runs.train(
+        agent,
+        env,
+        steps=steps,
+        seed=seed,
+        options=options,
+        out=out,
+        overwrite=overwrite,
+        device=device,
+        **settings,
+    )
     best = max(reversed(run.record["curve"]), key=lambda point: point["reward"])
     if as_json:
         print_json({"run": str(out), "world": run.record["world"], "validation": best})
@@ -43,7 +68,12 @@ def train(
 
 
 def evaluate(
-    subject: Subject, env: OtherEnv = None, seed: Seed = 0, keywords: Keywords = None, device: Device = "auto", as_json: AsJson = False
+    subject: Subject,
+    env: OtherEnv = None,
+    seed: Seed = 0,
+    keywords: Keywords = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
 ) -> None:
     """Play each test user once, and print the metrics. An agent that learns is trained first."""
     settings = env_keywords(keywords)
@@ -73,7 +103,10 @@ def recommend(
     if as_json:
         print_json({"user": user, "steps": steps.to_dict("records")} | _labels(run, result))
         return
-    rows = [(n, s.item, s.title, s.group, f"{s.rating:.3g}", "logged" if s.logged else "simulated") for n, s in enumerate(steps.itertuples(), 1)]
+    rows = [
+        (n, s.item, s.title, s.group, f"{s.rating:.3g}", "logged" if s.logged else "simulated")
+        for n, s in enumerate(steps.itertuples(), 1)
+    ]
     title = f"User {user} ({result.settings['users']}): precision {result.summary['precision']:.2f}"
     print_table(["step", "item", "title", "group", "rating", "source"], rows, title)
     _print_notes(run, result)

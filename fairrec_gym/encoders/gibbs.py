@@ -59,7 +59,7 @@ def _traits(counts: np.ndarray) -> np.ndarray:
 def _draw_prior(
     rows: np.ndarray, traits: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Prior means (n, k), linear in `traits` (n, t), and a precision (k, k), from their Normal-Wishart posterior.
+    """Means (n, k), linear in `traits` (n, t), and a precision (k, k), from their Normal-Wishart posterior.
 
     Every draw goes through a Cholesky factor, which unlike an SVD moves little when its input does.
     """

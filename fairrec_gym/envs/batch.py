@@ -77,9 +77,13 @@ class Batch:
             raise ResetNeeded("Call reset() before step().")
         items = self.actions.items(actions, self.state.cursors["user"], self.state.barred)
         outcome = np.zeros(self.rows, OUTCOME)
-        dynamics.advance(self._rules, self._simulator, self.state, items, outcome)
-        self.steps_taken += self.rows
+        self.steps_taken += dynamics.advance(self._rules, self._simulator, self.state, items, outcome)
         return outcome
+
+    @property
+    def idle(self) -> bool:
+        """Every row's episode has ended."""
+        return self._started and bool(self.state.cursors["over"].all())
 
     def observe_flat(self) -> np.ndarray:
         rows = np.empty((self.rows, self.layout.width), np.float32)

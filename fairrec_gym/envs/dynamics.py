@@ -125,8 +125,8 @@ def _step(rules: Rules, simulator: Simulator, state: State, row: int, item: int,
     outcome.propfair = rewards.propfair(state.shown_counts[row] / length, rules.targets)
 
 
-def _entry_points(sources: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    """Numba's disk cache watches only this file and a function's closure, so `sources` stands for the rest."""
+def _entry_points(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
+    """Numba's disk cache watches only this file and a closure, so `sources` stands for the other files."""
 
     @njit(cache=True)
     def begin(rules: Rules, state: State, named: np.ndarray, visits: np.ndarray) -> None:
@@ -136,11 +136,14 @@ def _entry_points(sources: int) -> tuple[Callable[..., None], Callable[..., None
                 _begin_episode(rules, state, row, named[row], visits[row])
 
     @njit(cache=True)
-    def advance(rules: Rules, simulator: Simulator, state: State, items: np.ndarray, out: np.ndarray) -> None:
-        """Shows `items[row]` in each row that is in play, and fills the zeroed `out[row]`."""
+    def advance(rules: Rules, simulator: Simulator, state: State, items: np.ndarray, out: np.ndarray) -> int:
+        """Shows `items[row]` in each row that is in play, and fills the zeroed `out[row]`. Counts them."""
+        played = 0
         for row in range(len(items) if sources else 0):
             if not state.cursors[row].over:
                 _step(rules, simulator, state, row, items[row], out[row])
+                played += 1
+        return played
 
     return begin, advance
 

@@ -14,7 +14,10 @@ def sameness(felt_vectors: np.ndarray, item: int, earlier: np.ndarray) -> float:
     highest = 0.0
     for other in earlier[-MEMORY:]:
         if other >= 0:
-            highest = max(highest, (felt_vectors[item] * felt_vectors[other]).sum())
+            product = np.float32(0)
+            for j in range(felt_vectors.shape[1]):
+                product += felt_vectors[item, j] * felt_vectors[other, j]
+            highest = max(highest, float(product))
     return highest
 
 

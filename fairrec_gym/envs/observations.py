@@ -24,8 +24,9 @@ class Layout:
         user, item = (_bound(vectors) for vectors in (visible.user_vectors, visible.item_vectors))
         boxes = [
             ("user", spaces.Box(-user, user, (k,))),
-            ("history", spaces.Box(-item, item, (history, k))),
-            ("history_groups", spaces.Box(0, 1, (history, groups))),
+            # One slot after another, since SB3 warns of any box that is neither flat nor an image.
+            ("history", spaces.Box(-item, item, (history * k,))),
+            ("history_groups", spaces.Box(0, 1, (history * groups,))),
             ("exposure", spaces.Box(0, 1, (groups,))),
             ("conversions", spaces.Box(0, 1, (groups,))),
             ("diversity", spaces.Box(0, 1, (1,))),
@@ -36,10 +37,10 @@ class Layout:
         ]
         self._parts, self.width = [], 0
         for name, box in boxes:
-            size = math.prod(box.shape)
+            size = box.shape[0]
             self._parts.append((name, slice(self.width, self.width + size)))
             self.width += size
-        self._history, self._flat = history, settings["observation"] == "flat"
+        self._flat = settings["observation"] == "flat"
         parts = spaces.Dict(boxes)
         self.space: Any = spaces.flatten_space(parts) if self._flat else parts
 
@@ -47,11 +48,7 @@ class Layout:
         """From (width,) or (rows, width)."""
         if self._flat:
             return rows
-        parts = {name: rows[..., columns] for name, columns in self._parts}
-        shape = (*rows.shape[:-1], self._history, -1)
-        parts["history"] = parts["history"].reshape(shape)
-        parts["history_groups"] = parts["history_groups"].reshape(shape)
-        return parts
+        return {name: rows[..., columns] for name, columns in self._parts}
 
 
 def _bound(vectors: np.ndarray) -> int:

@@ -121,4 +121,6 @@ _READING = [field.name for field in fields(ReadOptions)]
 _FITTING = [field.name for field in fields(WorldSettings) if field.name != "reading"]
 WORLD_KEYWORDS = (*_FITTING, *_READING)
 # Those that a user may pass to some environment.
-ALL_KEYWORDS = sorted({*WORLD_KEYWORDS, *(field.name for field in fields(Settings))} - {"world", *_FIXED_BY_ID})
+ALL_KEYWORDS = sorted(
+    {*WORLD_KEYWORDS, *(field.name for field in fields(Settings))} - {"world", *_FIXED_BY_ID}
+)

@@ -17,7 +17,7 @@ from fairrec_gym.errors import InputError, check_choice
 
 
 class FairRecEnv(gymnasium.Env):
-    """One simulated user at a time is shown one item a step. docs/environments.md has the whole definition."""
+    """One simulated user at a time is shown one item a step. docs/environments.md has the definition."""
 
     metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
 

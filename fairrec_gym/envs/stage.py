@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from fairrec_gym.envs.settings import WORLD_KEYWORDS, Settings, preset
@@ -48,8 +49,11 @@ class Stage:
                 raise InputError(f"It was trained with {name}={trained[name]!r}, not {asked[name]!r}.")
         if lacking := [name for name in origin.in_memory if name not in keywords]:
             raise InputError(
-                f"It was trained on data that it does not hold. Pass {'=, '.join(lacking)}= again."
+                f"It does not hold the data it was trained on. Pass {'=, '.join(lacking)}= again."
             )
+        for name in (name for name in SOURCES if name not in asked):
+            if (file := trained[name]) and Path(file).is_absolute() and not Path(file).is_file():
+                raise InputError(f"It was trained with {file}, which is gone. Give its new place as {name}=.")
         stage = cls.load(Settings.from_keywords(trained | asked))
         if stage.world.visible.fingerprint != origin.fingerprint:
             now = stage.settings.keywords()

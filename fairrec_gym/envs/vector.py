@@ -14,6 +14,7 @@ from fairrec_gym.envs.render import describe
 from fairrec_gym.envs.settings import Settings
 from fairrec_gym.envs.single import chosen_user
 from fairrec_gym.envs.stage import Stage
+from fairrec_gym.envs.state import OUTCOME
 from fairrec_gym.errors import InputError, check_choice
 
 _MODES = {"NextStep": AutoresetMode.NEXT_STEP, "SameStep": AutoresetMode.SAME_STEP}
@@ -54,7 +55,8 @@ class FairRecVectorEnv(VectorEnv):
         return self.batch.observe(), {"user": self.batch.user_ids(), "_user": np.ones(self.num_envs, bool)}
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        outcome = self.batch.step(actions)
+        # When every row only resets, no action counts, and the matrix product is spared.
+        outcome = np.zeros(self.num_envs, OUTCOME) if self.batch.idle else self.batch.step(actions)
         played, over = outcome["played"].copy(), outcome["over"].copy()
         if self.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP:
             info, fresh = self._info(outcome, played), ~played

@@ -32,7 +32,7 @@ def play(stage: Stage, fresh_policy: Callable[[], Policy], users: np.ndarray | N
         batch, policy = Batch(stage, len(dealt), fixed_start=True), fresh_policy()
         batch.deal(dealt)
         outcomes = []
-        while not batch.state.cursors["over"].all():
+        while not batch.idle:
             outcomes.append(batch.step(policy(batch.observe(), batch.context())))
         table = np.stack(outcomes, axis=1)
         steps.append(table[table["played"]])

@@ -35,18 +35,18 @@ class RunFolder:
 
     def check_free(self, overwrite: bool) -> None:
         if (self.path / RECORD).exists():
-            if not overwrite:
+            # A run that never reached a checkpoint has nothing to lose.
+            if self.read()["checkpoint"] and not overwrite:
                 raise InputError(
                     f"{self.path} already holds a run. Choose another folder, or pass --overwrite."
                 )
-            self.read()
         elif self.path.exists() and (self.path.is_file() or any(self.path.iterdir())):
             raise InputError(f"{self.path} is in use, and not by a run. Choose a new or empty folder.")
 
     def begin(self, record: dict[str, Any]) -> None:
         """A run that is being overwritten stays whole until the new one has its first checkpoint."""
         self.path.mkdir(parents=True, exist_ok=True)
-        if not (self.path / RECORD).exists():
+        if not (self.path / RECORD).exists() or not self.read()["checkpoint"]:
             self.write(record)
 
     def keep(self, agent: Agent, record: dict[str, Any]) -> None:

@@ -26,12 +26,18 @@ class Audit:
     shifts: pd.DataFrame | None  # where it has none
 
     def as_json(self) -> dict[str, Any]:
-        parts = {name: p.to_dict("records") if isinstance(p, pd.DataFrame) else p for name, p in vars(self).items()}
+        parts = {
+            name: p.to_dict("records") if isinstance(p, pd.DataFrame) else p for name, p in vars(self).items()
+        }
         return {"format": FORMAT} | parts
 
     @classmethod
     def from_json(cls, parts: dict[str, Any]) -> Audit:
-        fields: dict[str, Any] = {name: pd.DataFrame(p) if isinstance(p, list) else p for name, p in parts.items() if name != "format"}
+        fields: dict[str, Any] = {
+            name: pd.DataFrame(p) if isinstance(p, list) else p
+            for name, p in parts.items()
+            if name != "format"
+        }
         return cls(**fields)
 
 
@@ -48,6 +54,8 @@ def audit_world(stage: Stage) -> Audit:
         hit_rates=audit.hit_rates(answers),
         histogram=audit.histogram(answers, chosen),
         calibration=audit.calibration(answers),
-        selection=selection_bias.selection_gap(chosen, at_random, seed, world.protocol) if at_random else None,
+        selection=selection_bias.selection_gap(chosen, at_random, seed, world.protocol)
+        if at_random
+        else None,
         shifts=None if at_random else selection_bias.order_under_shifts(stage),
     )

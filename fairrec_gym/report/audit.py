@@ -44,7 +44,11 @@ def audit_tables(audit: Audit) -> list[Table]:
         tables.append(Table("Items that users did not choose", ["Measure", "Share"], rows, [advice]))
     if audit.shifts is not None:
         rows = [
-            [f"{row['shift']:g}", *(f"{row[name]:.2f}" for name in REFERENCES), "yes" if row["same_order"] else "no"]
+            [
+                f"{row['shift']:g}",
+                *(f"{row[name]:.2f}" for name in REFERENCES),
+                "yes" if row["same_order"] else "no",
+            ]
             for row in audit.shifts.to_dict("records")
         ]
         title = "Return on validation users, if unlogged items were less liked"
@@ -71,7 +75,11 @@ def draw_audit(audit: Audit, path: Path) -> None:
         chances.plot([0, 1], [0, 1], color="grey", linestyle=":")
         points = audit.calibration[audit.calibration["ratings"] >= _FEWEST_FOR_A_POINT]
         for band, line in points.groupby("band"):
-            look = {"label": f"band {band}", "linewidth": 0.9} if band else {"label": "all", "color": "black", "marker": "o"}
+            look = (
+                {"label": f"band {band}", "linewidth": 0.9}
+                if band
+                else {"label": "all", "color": "black", "marker": "o"}
+            )
             chances.plot(line["chance"], line["real"], **look)
         chances.set(xlabel="The simulator's chance of a hit", ylabel="Real hit rate")
         if len(points):

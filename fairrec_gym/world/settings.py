@@ -43,7 +43,7 @@ class WorldSettings:
             raise InputError("A Custom environment needs ratings=, a file or a data frame.")
         if self.dataset != "custom" and (self.ratings is not None or self.reading != ReadOptions()):
             raise InputError(
-                f"{self.dataset} brings its own ratings and scale. For a log of your own, use FairRec-Custom-v0."
+                f"{self.dataset} brings its own ratings and scale. For yours, use FairRec-Custom-v0."
             )
         if (self.user_vectors is None) != (self.item_vectors is None):
             raise InputError("Give both user_vectors= and item_vectors=, or neither.")

@@ -52,8 +52,8 @@ def assign_roles(visible: Ratings, world_seed: int) -> Roles:
     if not all(len(rows) for rows in splits.values()):
         sizes = ", ".join(f"{len(rows)} {name}" for name, rows in splits.items())
         raise InputError(
-            f"The log is too thin to play: {playable.sum():,} of {users:,} users have {MIN_LIKED} liked items "
-            f"(rated {visible.scale.liked:g} or more) among their visible ratings, which makes {sizes} users. "
-            "Add users or ratings, or lower liked=."
+            f"The log is too thin to play: {playable.sum():,} of {users:,} users have {MIN_LIKED} liked "
+            f"items (rated {visible.scale.liked:g} or more) among their visible ratings, which makes "
+            f"{sizes} users. Add users or ratings, or lower liked=."
         )
     return Roles(splits, int(users - playable.sum()))

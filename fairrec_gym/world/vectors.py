@@ -43,7 +43,7 @@ def felt_directions(item_vectors: np.ndarray) -> np.ndarray:
 
 
 def diversity_preference(liked: Ratings, item_vectors: np.ndarray) -> np.ndarray:
-    """(users,) `eta = 1 - (1 + c) / 2`, with c the mean cosine over distinct pairs of a user's liked items."""
+    """(users,) `eta = 1 - (1 + c) / 2`, with c the mean cosine over pairs of a user's liked items."""
     from scipy.sparse import csr_array
 
     units = unit_rows(item_vectors).astype(np.float64)

@@ -50,7 +50,8 @@ def records(market):
 def browser():
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (chromium and driver):
-        pytest.skip("chromium and chromedriver are not on PATH")
+        missing = pytest.fail if os.environ.get("FAIRREC_REQUIRE_DATA") else pytest.skip
+        missing("chromium and chromedriver are not on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0

@@ -1,0 +1,104 @@
+"""Times the environments and A2Fair beside their references, and prints the ratios.
+
+python benchmarks/speed.py            on ML-1M; with the `speed` extra, also beside SARDINE
+python benchmarks/speed.py --scale    also on a generated log ten times that size
+"""
+
+import argparse
+import importlib.util
+import resource
+import subprocess
+import sys
+import time
+from typing import Any
+
+import gymnasium as gym
+import scale
+from stable_baselines3 import DDPG
+from threadpoolctl import threadpool_limits
+from timing import Work, compare, product, stepping, stepping_rows
+
+import fairrec_gym
+from fairrec_gym.agents import A2Fair
+from fairrec_gym.baselines.rerank import Quota
+
+ENV = "FairRec-ML1M-v0"
+
+
+def environments() -> None:
+    items = fairrec_gym.visible(ENV).item_vectors
+    single, batched = stepping(gym.make(ENV)), stepping_rows(gym.make_vec(ENV, 256))
+    compare("`gym.make`, vector action", single, "Product and argmax", product(items, 1, 3000))
+    if importlib.util.find_spec("sardine"):
+        importlib.import_module("sardine")
+        compare("The same", single, "SARDINE", stepping(gym.make("sardine/SingleItem-Static-v0"), 600))
+    compare(
+        "`gym.make`, item action",
+        stepping(gym.make(ENV, action="item")),
+        "CartPole-v1",
+        stepping(gym.make("CartPole-v1")),
+    )
+    compare("`make_vec` of 256", batched, "Batched product and argmax", product(items, 256, 48))
+    compare("SB3 `VecEnv` of 256", stepping_rows(fairrec_gym.make_sb3_vec(ENV, 256)), "`make_vec`", batched)
+    for task in ("Popularity", "Platform", "Engagement"):
+        envs = gym.make_vec(f"FairRec-ML1M-{task}-v0", 256, autoreset_mode="SameStep")
+        compare(f"`make_vec`, {task}, same-step resets", stepping_rows(envs), "`make_vec`", batched)
+
+
+def updates() -> None:
+    def work(model: Any) -> Work:
+        model.learn(2048)
+        return lambda: model.train(40, 64) or 40
+
+    same = {
+        "batch_size": 64,
+        "gradient_steps": 1,
+        "learning_starts": 2048,
+        "buffer_size": 4096,
+        "device": "cpu",
+    }
+    ours = A2Fair(fairrec_gym.make_sb3_vec(ENV, 64), **same)
+    stock = DDPG(
+        "MultiInputPolicy", fairrec_gym.make_sb3_vec(ENV, 64), policy_kwargs={"net_arch": [256, 256]}, **same
+    )
+    compare("A2Fair updates", work(ours), "Stock DDPG", work(stock))
+
+
+def start_up() -> None:
+    def seconds(code: str) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run([sys.executable, "-c", code], check=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+
+    make = f"import sys, gymnasium, fairrec_gym; env = gymnasium.make({ENV!r})"
+    make += "; assert 'torch' not in sys.modules"
+    codes = "import gymnasium, pandas", make, f"{make}; env.reset(); env.step(env.action_space.sample())"
+    reference, made, stepped = map(
+        min, zip(*([seconds(code) for code in codes] for _ in range(5)), strict=True)
+    )
+    print(f"\nImport and make: {made / reference:.2f}x the {reference:.2f} s of `import gymnasium, pandas`.")
+    print(f"With the first reset and step, which load the compiled code: {stepped / reference:.2f}x.")
+
+
+def evaluation() -> None:
+    quota = Quota(fairrec_gym.visible(ENV))
+    subjects = {"A2Fair": A2Fair(gym.make(ENV)), "quota": quota}
+    fairrec_gym.evaluate(quota, ENV)
+    for name, subject in subjects.items():
+        start = time.process_time()
+        users = len(fairrec_gym.evaluate(subject, ENV).users)
+        print(f"`evaluate` of {name}: {users:,} users in {time.process_time() - start:.2f} s.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--scale", action="store_true")
+    arguments = parser.parse_args()
+    with threadpool_limits(1):
+        print("| Work | A second | Reference | A second | Ratio |\n|---|---:|---|---:|---:|")
+        environments()
+        updates()
+        start_up()
+        evaluation()
+        if arguments.scale:
+            scale.main()
