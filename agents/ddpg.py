@@ -148,8 +148,10 @@ class PrioritizedDDPG(DDPG):
             self._updates_owed += n_envs / self.learning.steps_per_update
             with torch.no_grad():
                 actions = self.actor(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
-            progress = (self._last_original_obs if self._vec_normalize_env else observation)["progress"]
-            actions += action_noise() if action_noise else self._noise(actions.shape, progress[:, 0] == 0)
+            raw: Any = self._last_original_obs if self._vec_normalize_env else observation
+            actions += (
+                action_noise() if action_noise else self._noise(actions.shape, raw["progress"][:, 0] == 0)
+            )
         # The critic then only ever meets actions of the actor's own length.
         actions /= np.linalg.norm(actions, axis=1, keepdims=True)
         return actions, actions

@@ -12,7 +12,8 @@ _MEMORY_STEPS = 30_000  # older steps fade, since they came from an older policy
 
 class Regression:
     def __init__(self, size: int) -> None:
-        self.weights, self._gram, self._moments = np.zeros(size), np.zeros((size, size)), np.zeros(size)
+        self.weights: np.ndarray = np.zeros(size)
+        self._gram, self._moments = np.zeros((size, size)), np.zeros(size)
 
     def add(self, features: np.ndarray, targets: np.ndarray) -> None:
         kept = np.exp(-len(targets) / _MEMORY_STEPS)

@@ -28,7 +28,7 @@ class DirectionActor(Actor):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.mu = self.mu[:-1]
+        del self.mu[-1]
 
     def forward(self, observation: Any) -> Tensor:
         module = self.features_extractor

@@ -52,7 +52,12 @@ class CatalogueLearner:
         sums: list[np.ndarray] = [np.zeros(())] * 5
         for _ in range(sweeps):
             chain.sweep()
-            draw = chain.spread * chain.items, *chain.user_prior, chain.mean, chain.spread**2 * chain.variance
+            draw: tuple = (
+                chain.spread * chain.items,
+                *chain.user_prior,
+                chain.mean,
+                chain.spread**2 * chain.variance,
+            )
             sums = [total + part / sweeps for total, part in zip(sums, draw, strict=True)]
         if earlier:
             sums = [

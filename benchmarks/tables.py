@@ -1,4 +1,4 @@
-"""Writes the measured tables of README.md and docs/*.md from the per-run rows in benchmarks/results/.
+"""Writes the measured tables of README.md and docs/ from the per-run rows in benchmarks/results/.
 
     python benchmarks/tables.py           rewrites the tables, and draws docs/images/leaderboard.png
     python benchmarks/tables.py --check   changes nothing, and fails if any of them is stale
@@ -10,6 +10,10 @@ A table stands between the lines `<!-- table NAME -->` and `<!-- end -->`. NAME 
         agents and metrics, under each user's eta.
     a2fair N [envs=ID,ID]
         The paper's Table N (1 to 4), or the paired ablations (5), from a2fair.csv and a2fair-fit.csv.
+    margins FILE,FILE AGENT rivals=a,b
+        In each environment, the agent's paired gain in return over the best of the rivals.
+    encoders ENV agents=a,b
+        The agents under each encoder: PMF's rows of tasks.csv, and encoder-NAME.csv for the others.
     audit FILE N
         Table N (1 or 2) of FILE.json, which is a copy of what `fairrec audit` wrote.
 
@@ -31,13 +35,14 @@ from fairrec_gym.experiments.a2fair_tables import a2fair_tables
 from fairrec_gym.experiments.world_audit import Audit
 from fairrec_gym.report.audit import audit_tables
 from fairrec_gym.report.drawing import plain_look
+from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.leaderboard import METRICS, Leaderboard, leaderboards
 from fairrec_gym.report.plots import headline
 from fairrec_gym.report.tables import Table
 
 PICTURE = Path("docs/images/leaderboard.png")
 PICTURED = ("leaderboard", "FairRec-ML1M-v0")
-_OPENING = r"^<!-- table ((?:leaderboard|a2fair|audit)\b.*?) -->$"
+_OPENING = r"^<!-- table ((?:leaderboard|a2fair|audit|margins|encoders)\b.*?) -->$"
 _BLOCK = re.compile(rf"{_OPENING}\n(?:(?!<!-- table ).*\n)*?<!-- end -->$", re.MULTILINE)
 
 
@@ -61,6 +66,36 @@ def find_board(root: Path, file: str, env: str, weight: float | None = None) -> 
     raise InputError(f"{file} has no rows of {env}{'' if weight is None else f' under weight {weight}'}.")
 
 
+def margins(boards: list[Leaderboard], agent: str, rivals: list[str]) -> Table:
+    rows = []
+    for board in boards:
+        rival = next(name for name in board.agents if name in rivals)
+        ours, theirs = (board.values(name, "return") for name in (agent, rival))
+        gains = (
+            Estimate.paired(ours, theirs).text(2, True),
+            Estimate.of(100 * (ours / theirs - 1)).text(1, True, "%"),
+        )
+        rows.append([board.env, rival, *gains])
+    return Table("Margins", ["Environment", "Best rival", "Gain in return", "As a share"], rows, labels=2)
+
+
+def encoders(boards: dict[str, Leaderboard], agents: list[str]) -> Table:
+    shown, rows = ("return", "precision", "propfair", "disparity", "coverage"), []
+    for agent in agents:
+        values = {
+            name: [board.values(agent, metric) for metric in shown]
+            for name, board in boards.items()
+            if agent in board.agents
+        }
+        rows += [
+            [agent, name, *(Estimate.of(column).text() for column in columns)]
+            for name, columns in values.items()
+        ]
+        pairs = zip(values["ile"], values["bpr"], strict=True)
+        rows.append([agent, "ile minus bpr", *(Estimate.paired(*pair).text(signed=True) for pair in pairs)])
+    return Table("Encoders", ["Agent", "Encoder", *(name.capitalize() for name in shown)], rows, labels=2)
+
+
 def named_table(root: Path, name: str) -> Table:
     lists = {key: value.split(",") for key, value in re.findall(r"(\w+)=(\S+)", name)}
     match [word for word in name.split() if "=" not in word]:
@@ -78,6 +113,14 @@ def named_table(root: Path, name: str) -> Table:
             if (table := a2fair_tables(runs, fits)[number]).rows:
                 return table
             raise InputError(f"There are no rows for the table {name!r}.")
+        case ["margins", files, agent]:
+            boards = [board for file in files.split(",") for board in leaderboards(read_rows(root, file))]
+            return margins(boards, agent, lists["rivals"])
+        case ["encoders", env]:
+            sources = {"pmf": "tasks"} | {name: f"encoder-{name}" for name in ("als", "bpr", "ile")}
+            return encoders(
+                {name: find_board(root, file, env) for name, file in sources.items()}, lists["agents"]
+            )
         case ["audit", file, "1" | "2" as number]:
             figures = json.loads((root / "benchmarks/results" / f"{file}.json").read_bytes())
             return audit_tables(Audit.from_json(figures))[int(number) - 1]
@@ -96,7 +139,7 @@ def filled(root: Path, page: Path) -> str:
 
 def refresh(root: Path, check: bool) -> list[Path]:
     """The files that were stale. Unless `check` is set, they no longer are."""
-    texts = {page: filled(root, page) for page in (root / "README.md", *sorted(root.glob("docs/*.md")))}
+    texts = {page: filled(root, page) for page in (root / "README.md", *sorted(root.glob("docs/**/*.md")))}
     stale = [page for page, text in texts.items() if text != page.read_text(encoding="utf-8")]
     for page in () if check else stale:
         page.write_text(texts[page], encoding="utf-8")

@@ -29,7 +29,7 @@ reproduce.command("ile")(reproduce_ile)
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"  # type: ignore[assignment,misc]
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     try:
         app()
     except (InputError, OSError) as error:

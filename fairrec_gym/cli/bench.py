@@ -11,6 +11,7 @@ from fairrec_gym.cli.options import (
     AsJson,
     Device,
     Keywords,
+    Steps,
     env_keywords,
     parse_keywords,
     print_json,
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="For the results. Finished runs here are kept.")]
 Seeds = Annotated[int, typer.Option(help="How many worlds. Run s has seed s and plays world s.")]
-Steps = Annotated[int, typer.Option(help="Each agent's budget of training steps.")]
 Workers = Annotated[int | None, typer.Option(help="How many runs go at once; one for each core by default.")]
 RayAddress = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Ray cluster.")]
 

@@ -17,6 +17,7 @@ Keywords = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make, such as horizon=10. Repeatable."),
 ]
 Env = Annotated[str, typer.Option("--env", metavar="ID", help="An environment, such as FairRec-ML1M-v0.")]
+Steps = Annotated[int, typer.Option(help="An agent's budget of training steps.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
 Device = Annotated[str, typer.Option(help="Where torch runs: auto, cpu or cuda.")]
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fairrec_gym.cli.bench import Out, RayAddress, Seeds, Steps, Workers, finish, listed, print_tables
-from fairrec_gym.cli.options import AsJson, Device, print_json
+from fairrec_gym.cli.bench import Out, RayAddress, Seeds, Workers, finish, listed, print_tables
+from fairrec_gym.cli.options import AsJson, Device, Steps, print_json
 
 
 def reproduce_a2fair(

@@ -10,6 +10,7 @@ from fairrec_gym.cli.options import (
     Device,
     Env,
     Keywords,
+    Steps,
     env_keywords,
     parse_keywords,
     print_json,
@@ -32,7 +33,7 @@ def train(
     agent: Annotated[str, typer.Argument(help="A name such as a2fair, or module:Class.")],
     env: Env,
     out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the run.")],
-    steps: Annotated[int, typer.Option(help="The budget of environment steps.")] = 150_000,
+    steps: Steps = 150_000,
     seed: Seed = 0,
     keywords: Keywords = None,
     option: Annotated[

@@ -17,7 +17,7 @@ def generate(users: int = 1500, items: int = 800, ratings_per_user: int = 80, se
         np.float32
     )
     quality = 0.45 * rng.standard_normal(items)
-    fame = -1.3 * np.log(rng.permutation(items) + 1 + items / 100) + 0.8 * quality
+    fame = -1.3 * np.log(rng.permutation(items) + 1 + items / 100) + 2.0 * quality
 
     # A narrow user cares a lot about genre, in what they pick and in how they rate it; a broad one little.
     narrowness = rng.uniform(0.2, 1.3, size=(users, 1))

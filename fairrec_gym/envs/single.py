@@ -13,7 +13,11 @@ from fairrec_gym.envs.context import Context
 from fairrec_gym.envs.render import describe
 from fairrec_gym.envs.settings import Settings
 from fairrec_gym.envs.stage import Stage
-from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.errors import InputError
+
+
+class RenderModeError(InputError, TypeError):
+    """SB3 asks every id for pictures, and goes on without them after a TypeError."""
 
 
 class FairRecEnv(gymnasium.Env):
@@ -24,7 +28,8 @@ class FairRecEnv(gymnasium.Env):
     def __init__(
         self, stage: Stage | None = None, /, render_mode: str | None = None, **keywords: Any
     ) -> None:
-        check_choice("render_mode", render_mode, [None, "ansi", "human"])
+        if render_mode not in (None, "ansi", "human"):
+            raise RenderModeError(f"render_mode={render_mode!r} is not known. Choose from: ansi, human.")
         self.batch = Batch(stage or Stage.load(Settings.from_keywords(keywords)), 1)
         self.visible, self.render_mode = self.batch.stage.visible, render_mode
         self.observation_space, self.action_space = self.batch.layout.space, self.batch.actions.space

@@ -55,15 +55,13 @@ class Stage:
             if (file := trained[name]) and Path(file).is_absolute() and not Path(file).is_file():
                 raise InputError(f"It was trained with {file}, which is gone. Give its new place as {name}=.")
         stage = cls.load(Settings.from_keywords(trained | asked))
-        if stage.world.visible.fingerprint != origin.fingerprint:
+        if (world := stage.world.visible.fingerprint) != origin.fingerprint:
             now = stage.settings.keywords()
             changed = [
                 f"{key}={trained.get(key)!r}" for key in WORLD_KEYWORDS if now.get(key) != trained.get(key)
             ]
             cause = f"It had {', '.join(changed)}." if changed else "The data has changed since."
-            raise InputError(
-                f"It was trained on world {origin.fingerprint}, not {stage.world.visible.fingerprint}. {cause}"
-            )
+            raise InputError(f"It was trained on world {origin.fingerprint}, not {world}. {cause}")
         return stage
 
     def but(self, **changes: Any) -> Stage:

@@ -6,10 +6,13 @@ import json
 import platform
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from fairrec_gym import __version__
@@ -18,6 +21,7 @@ from fairrec_gym.evaluation.agent import Agent
 
 FORMAT = 1
 RECORD = "run.json"
+_LOCK = ".lock"
 _LIBRARIES = ("gymnasium", "numba", "numpy", "stable-baselines3", "torch")
 _FIELDS = ("agent", "options", "env", "keywords", "world", "seed", "steps", "finished", "checkpoint", "curve")
 
@@ -40,14 +44,24 @@ class RunFolder:
                 raise InputError(
                     f"{self.path} already holds a run. Choose another folder, or pass --overwrite."
                 )
-        elif self.path.exists() and (self.path.is_file() or any(self.path.iterdir())):
+        elif self.path.exists() and (self.path.is_file() or {p.name for p in self.path.iterdir()} - {_LOCK}):
             raise InputError(f"{self.path} is in use, and not by a run. Choose a new or empty folder.")
 
-    def begin(self, record: dict[str, Any]) -> None:
+    @contextmanager
+    def claim(self, record: dict[str, Any], overwrite: bool) -> Iterator[None]:
         """A run that is being overwritten stays whole until the new one has its first checkpoint."""
         self.path.mkdir(parents=True, exist_ok=True)
-        if not (self.path / RECORD).exists() or not self.read()["checkpoint"]:
-            self.write(record)
+        try:
+            held = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(
+                f"Another run is being trained in {self.path}. Choose another folder."
+            ) from error
+        with held:
+            self.check_free(overwrite)
+            if not (self.path / RECORD).exists() or not self.read()["checkpoint"]:
+                self.write(record)
+            yield
 
     def keep(self, agent: Agent, record: dict[str, Any]) -> None:
         record["checkpoint"] = f"checkpoint-{self._token}-{len(record['curve'])}"

@@ -89,6 +89,7 @@ def train(
             "curve": [],
             "versions": versions(),
         }
+        stack.enter_context(folder.claim(record, overwrite))
         keeper = _Keeper(learner, stage, folder, record, logged=out is not None)
         stack.enter_context(closing(keeper)).run()
         folder.load_into(learner, record)
@@ -114,7 +115,6 @@ class _Keeper:
         self._agent, self._folder, self._record = agent, folder, record
         self._training = Training(stage, record["steps"], record["seed"], self._on_report)
         self._best, self._checks = -math.inf, 0
-        folder.begin(record)
         self._bar = progress_bar(record["steps"], f"Training {record['agent']}")
         self._writer: Any = None
         if logged:

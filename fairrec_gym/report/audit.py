@@ -76,7 +76,7 @@ def draw_audit(audit: Audit, path: Path) -> None:
         points = audit.calibration[audit.calibration["ratings"] >= _FEWEST_FOR_A_POINT]
         for band, line in points.groupby("band"):
             look = (
-                {"label": f"band {band}", "linewidth": 0.9}
+                {"label": f"band {band!s}", "linewidth": 0.9}
                 if band
                 else {"label": "all", "color": "black", "marker": "o"}
             )

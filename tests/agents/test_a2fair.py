@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import DDPG
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 import fairrec_gym
 from fairrec_gym import InputError, make_sb3_vec
@@ -135,3 +137,10 @@ def test_the_buffer_is_sized_by_the_run_and_grows_with_it():
 def test_what_cannot_work_is_refused_at_the_start(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode='rgb_array'")
+def test_sb3s_own_ways_to_make_environments_work():
+    for env in (SYNTHETIC, make_vec_env(SYNTHETIC, 2), VecNormalize(make_vec_env(SYNTHETIC, 2))):
+        model = A2Fair(env, learning_starts=32).learn(96)
+        assert model._n_updates == 2 and fairrec_gym.evaluate(model, SYNTHETIC).summary["precision"] > 0.5

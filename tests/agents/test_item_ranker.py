@@ -21,10 +21,13 @@ def test_kalman_steps_give_the_posterior_of_all_the_ratings_at_once():
     np.testing.assert_allclose(in_steps.predict(catalogue), at_once.predict(catalogue), atol=1e-5)
 
 
-def test_it_learns_how_users_tire_and_what_that_costs():
-    run = fairrec_gym.train("item-ranker", synthetic("-Engagement"), steps=6000, tiring=0.8, recovery=0.7)
+def test_it_learns_how_users_tire_and_what_that_costs(real_data):
+    real_data("ml-100k")
+    run = fairrec_gym.train(
+        "item-ranker", "FairRec-ML100K-Engagement-v0", steps=20_000, tiring=0.9, recovery=0.6
+    )
     state = run.agent.state()
-    assert state["tiring"] == pytest.approx([0.3, 0.8], abs=0.02)
+    assert state["tiring"] == pytest.approx([0.4, 0.9], abs=0.02)
     with_value = run.evaluate().summary["return"]
     run.agent.restore(state | {"value": 0 * state["value"]})
     assert with_value > 1.05 * run.evaluate().summary["return"]

@@ -44,9 +44,7 @@ def test_the_best_checkpoint_on_validation_users_is_the_one_kept(tmp_path):
     assert run.evaluate("validation").summary["return"] == max(
         point["return"] for point in run.record["curve"]
     )
-    assert sorted(
-        path.suffix for path in tmp_path.rglob("*") if path.is_file() and "logs" not in str(path.parent.name)
-    ) == [".json", ".safetensors"]
+    assert [path.name for path in tmp_path.glob("checkpoint-*/*")] == ["weights.safetensors"]
     logs = EventAccumulator(str(next(tmp_path.glob("logs-*")))).Reload()
     assert [event.step for event in logs.Tensors("validation/return")] == list(range(100, 1001, 100))
 
@@ -68,12 +66,21 @@ def test_a_run_is_never_overwritten_unasked(tmp_path):
     assert load_run(tmp_path).record["agent"] == "quota"
     train("mf", SYNTHETIC, out=tmp_path, overwrite=True)
     assert load_run(tmp_path).record["agent"] == "mf"
-    assert sorted(path.name.split("-")[0] for path in tmp_path.iterdir()) == [
+    assert sorted(path.name.split("-")[0] for path in tmp_path.glob("[!.]*")) == [
         "checkpoint",
         "logs",
         "notes.txt",
         "run.json",
     ]
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    class Crowded(Fickle):
+        def learn(self, training):
+            with pytest.raises(InputError, match="Another run is being trained"):
+                train("mf", SYNTHETIC, out=tmp_path)
+
+    assert train(Crowded, SYNTHETIC, out=tmp_path).record["finished"]
 
 
 def test_somebody_elses_folder_is_refused_even_when_asked(tmp_path):
