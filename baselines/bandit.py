@@ -9,6 +9,7 @@ import numpy as np
 from fairrec_gym.baselines.group_rules import GroupRules
 from fairrec_gym.baselines.scores import SHRINKAGE, shrunk_means
 from fairrec_gym.envs.context import Context
+from fairrec_gym.errors import check_number
 from fairrec_gym.evaluation.agent import Agent, Policy
 from fairrec_gym.evaluation.training import Training
 from fairrec_gym.world.visible import Visible
@@ -24,6 +25,8 @@ class ItemBandit(Agent):
 
     def __init__(self, visible: Visible, seed: int = 0, explore: float = 1.0, trust: float = 30.0) -> None:
         super().__init__(visible, seed)
+        check_number("explore", explore, 0, 100)
+        check_number("trust", trust, 1, 1e9)
         self._explore, self._rules = explore * float(visible.ratings.relevance.std()), GroupRules(visible)
         self._trials = np.minimum(visible.ratings.item_counts + SHRINKAGE, trust).astype(np.float64)
         self._means = shrunk_means(visible).astype(np.float64)

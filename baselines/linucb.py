@@ -8,6 +8,7 @@ import numpy as np
 
 from fairrec_gym.baselines.scores import relevance_vectors
 from fairrec_gym.envs.context import Context
+from fairrec_gym.errors import check_number
 from fairrec_gym.evaluation.agent import Agent, Policy
 from fairrec_gym.evaluation.training import Training
 from fairrec_gym.world.visible import Visible
@@ -23,6 +24,8 @@ class LinUCB(Agent):
 
     def __init__(self, visible: Visible, seed: int = 0, explore: float = 0.3, ridge: float = 10.0) -> None:
         super().__init__(visible, seed)
+        check_number("explore", explore, 0, 100)
+        check_number("ridge", ridge, 1e-6, 1e9)
         self._explore, self._ridge, self._users = explore, ridge, relevance_vectors(visible)
         self._k = k = visible.item_vectors.shape[1]
         self._weights = np.concatenate([np.zeros(k), np.ones(k), np.zeros(k + 1)])

@@ -17,4 +17,9 @@ class Oracle(Quota):
         self._simulator = simulator
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return expected_relevance(self._simulator, users)
+        scores, seen = expected_relevance(self._simulator, users), self.visible.ratings
+        # The published protocol offers visible items, whose ratings every agent knows.
+        for row, user in enumerate(users):
+            theirs = slice(*seen.user_starts[user : user + 2])
+            scores[row, seen.item_rows[theirs]] = seen.scale.relevance(seen.values[theirs])
+        return scores

@@ -10,6 +10,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
 
 from fairrec_gym.envs.sb3 import FairRecVecEnv
+from fairrec_gym.errors import check_number
 from fairrec_gym.evaluation.sb3_agent import SB3Agent
 from fairrec_gym.world.visible import Visible
 
@@ -44,6 +45,7 @@ class _WithNoise(SB3Agent):
     ) -> None:
         super().__init__(visible, seed, device, **options)
         self._noise = self.default_noise if noise is None else noise
+        check_number("noise", self._noise, 0, 100)
 
     def build(self, envs: FairRecVecEnv, steps: int) -> BaseAlgorithm:
         model = super().build(envs, steps)

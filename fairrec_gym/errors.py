@@ -3,12 +3,15 @@
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import numpy as np
+
 
 class InputError(ValueError):
     """A file, keyword or value cannot be used. The message names the cause and what to change."""
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    value = value.item() if isinstance(value, np.generic) else value
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise InputError(f"{name}={value!r} is not known. Choose from: {', '.join(map(str, choices))}.")
 

@@ -132,11 +132,12 @@ def _open(subject: str, env: str | None, seed: int, device: str, settings: dict[
 
 def _labels(run: "Run", result: "Result") -> dict[str, Any]:
     names = {"agent": run.record["agent"], "env": result.settings["env_id"], "world": result.fingerprint}
-    return names | {"own_vectors": result.own_vectors, "ceiling": result.ceiling}
+    return names | {"own_vectors": result.own_vectors, "ceiling": result.ceiling, "settings": result.settings}
 
 
 def _print_notes(run: "Run", result: "Result") -> None:
-    typer.echo(f"{result.settings['env_id']}, world {result.fingerprint}.")
+    keywords = "".join(f", {name}={value!r}" for name, value in run.stage.settings.unusual().items())
+    typer.echo(f"{result.settings['env_id']}{keywords}; world {result.fingerprint}.")
     if result.ceiling:
         typer.echo("This agent reads hidden data: it is a ceiling, not a rival.")
     if result.own_vectors:

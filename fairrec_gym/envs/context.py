@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fairrec_gym.envs.select import strike
+from fairrec_gym.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,4 +54,8 @@ class Context:
 
     def best(self, scores: np.ndarray) -> np.ndarray:
         """(rows,) the allowed item with the highest score."""
-        return self.masked(scores).argmax(1)
+        table = self.masked(scores)
+        items = table.argmax(1)  # A NaN always wins, so it is enough to look at the winners.
+        if not (table[np.arange(len(items)), items] > -np.inf).all():
+            raise InputError("An allowed item's score is NaN, or all of them are -inf.")
+        return items

@@ -15,6 +15,17 @@ from fairrec_gym.world.visible import Visible
 _TASK_PARTS = {"single": (), "platform": ("visit_progress",), "engagement": ("fatigue", "patience")}
 
 
+class ObservationParts(spaces.Dict):
+    """A `Dict` that passes on its `fairrec_origin` when a wrapper flattens it."""
+
+
+@spaces.flatten_space.register
+def _flatten(space: ObservationParts) -> Any:
+    flat = spaces.flatten_space.dispatch(spaces.Dict)(space)
+    vars(flat)["fairrec_origin"] = getattr(space, "fairrec_origin", None)
+    return flat
+
+
 class Layout:
     """One flat row for each episode. The Dict observation's parts are views into a fresh one."""
 
@@ -41,7 +52,7 @@ class Layout:
             self._parts.append((name, slice(self.width, self.width + size)))
             self.width += size
         self._flat = settings["observation"] == "flat"
-        parts = spaces.Dict(boxes)
+        parts = ObservationParts(boxes)
         self.space: Any = spaces.flatten_space(parts) if self._flat else parts
 
     def present(self, rows: np.ndarray) -> Any:

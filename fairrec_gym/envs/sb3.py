@@ -21,7 +21,7 @@ class FairRecVecEnv(VecEnv):
     render_mode = None
 
     def __init__(self, stage: Stage, num_envs: int) -> None:
-        self.batch, self.visible = Batch(stage, num_envs), stage.visible
+        self.batch, self.visible, self.origin = Batch(stage, num_envs), stage.visible, stage.origin
         super().__init__(num_envs, self.batch.layout.space, self.batch.actions.space)
 
     def reset(self) -> Any:

@@ -103,6 +103,12 @@ class Settings:
             values["weights"] = {str(name): weight for name, weight in values["weights"].items()}
         return json.loads(json.dumps(values, default=lambda value: np.asarray(value).tolist()))
 
+    def unusual(self) -> dict[str, Any]:
+        """The keywords that differ from those of the plain id."""
+        defaults = {field.name: field.default for cls in (Settings, WorldSettings) for field in fields(cls)}
+        defaults |= TASKS[self.task] | preset(self.env_id)
+        return {name: value for name, value in self.keywords().items() if value != defaults.get(name)}
+
 
 def preset(env_id: str) -> dict[str, Any]:
     spec = gymnasium.registry.get(str(env_id).removeprefix("fairrec_gym:"))

@@ -33,6 +33,7 @@ class FairRecEnv(gymnasium.Env):
         self.batch = Batch(stage or Stage.load(Settings.from_keywords(keywords)), 1)
         self.visible, self.render_mode = self.batch.stage.visible, render_mode
         self.observation_space, self.action_space = self.batch.layout.space, self.batch.actions.space
+        self.origin = self.batch.stage.origin
         self._user_id, self._item_id = self.visible.user_ids.item, self.visible.item_ids.item
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:

@@ -53,6 +53,10 @@ class Agent:
     def save(self, folder: Path | str) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         arrays = {name: np.array(array, order="C") for name, array in self.state().items()}
+        for name in (name for name, array in arrays.items() if array.dtype.kind not in "biuf"):
+            raise InputError(
+                f"{type(self).__name__}.state() may hold arrays of numbers, but {name!r} is not one."
+            )
         save_file(arrays, Path(folder) / _WEIGHTS)
 
     def load(self, folder: Path | str) -> None:

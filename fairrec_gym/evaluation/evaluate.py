@@ -46,6 +46,10 @@ def measure(stage: Stage, fresh_policy: Callable[[], Policy], ceiling: bool = Fa
 
 
 def _with_context(function: Callable[..., Any]) -> Policy:
-    parameters = inspect.signature(function).parameters.values()
-    required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return function if len(required) == 2 else lambda observation, _: function(observation)
+    parameters = inspect.signature(function).parameters
+    positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if len(positional) > 1 and (
+        positional[1].default is inspect.Parameter.empty or positional[1].name == "context"
+    ):
+        return function
+    return lambda observation, _: function(observation)

@@ -15,7 +15,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from fairrec_gym.envs.sb3 import FairRecVecEnv, SpacesOnly
-from fairrec_gym.errors import InputError
+from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.evaluation.agent import Agent, Policy
 from fairrec_gym.evaluation.resources import LARGEST_BUFFER, announce, check_buffer_fits, choose_device
 from fairrec_gym.evaluation.sb3_model import model_policy
@@ -23,6 +23,14 @@ from fairrec_gym.evaluation.training import Training
 from fairrec_gym.world.visible import Visible
 
 _REPORT_EVERY = 512
+# SB3 takes any value for these, and fails deep in training, or not at all.
+_RANGES = {
+    "gamma": (0, 1),
+    "tau": (0, 1),
+    "gae_lambda": (0, 1),
+    "learning_rate": (1e-12, 10),
+    "learning_starts": (0, 1e12),
+}
 
 
 class SB3Agent(Agent):
@@ -44,6 +52,11 @@ class SB3Agent(Agent):
         super().__init__(visible, seed)
         self._num_envs = self.default_envs if num_envs is None else num_envs
         self._options = self.defaults | options
+        for name in options.keys() & _RANGES.keys():
+            if not callable(options[name]):  # a schedule
+                check_number(name, options[name], *_RANGES[name])
+        for name in options.keys() & {"batch_size", "buffer_size"}:
+            check_whole(name, options[name], 1, 10**12)
         self._device = choose_device(device, self._options.get("batch_size", 64))
         self._model: BaseAlgorithm | None = None
 
@@ -65,7 +78,11 @@ class SB3Agent(Agent):
             check_buffer_fits(keywords["buffer_size"], envs.observation_space, envs.action_space)
         try:
             return self.algorithm(env=envs, seed=self.seed, device=self._device, **keywords)
-        except TypeError as error:
+        except (
+            TypeError,
+            ValueError,
+            AssertionError,
+        ) as error:  # SB3 checks its arguments in all three ways.
             raise InputError(
                 f"{self.algorithm.__name__} cannot be built with these options: {error}."
             ) from error

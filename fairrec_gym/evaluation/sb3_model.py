@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from typing import Any
 
 import numpy as np
@@ -20,32 +21,26 @@ def model_stage(model: Any, env_id: str, keywords: dict[str, Any]) -> Stage:
         "action": "item" if isinstance(model.action_space, spaces.Discrete) else "vector",
         "observation": "dict" if isinstance(model.observation_space, spaces.Dict) else "flat",
     }
-    origin = _origin(model)
-    if origin is None:
-        stage = Stage.of(env_id, **form | keywords)
-    elif origin.keywords["users"] == keywords["users"] != "train":
+    origins = _origins(model)
+    if any(origin.keywords["users"] == keywords["users"] != "train" for origin in origins):
         raise InputError(
             f"The model was trained on the {keywords['users']} users. Train it with users='train'."
         )
+    if len({origin.fingerprint for origin in origins}) > 1:
+        raise InputError("The model was trained on several worlds, and each shows another's hidden ratings.")
+    if origins:
+        stage = Stage.matching(Origin(origins[0].fingerprint, origins[0].keywords | form), env_id, **keywords)
     else:
-        stage = Stage.matching(Origin(origin.fingerprint, origin.keywords | form), env_id, **keywords)
-    batch = Batch(stage, 1)
-    for theirs, ours in (
-        (model.observation_space, batch.layout.space),
-        (model.action_space, batch.actions.space),
-    ):
-        if spaces.flatdim(theirs) != spaces.flatdim(ours):
-            raise InputError(
-                f"The model has a space of {spaces.flatdim(theirs)} numbers where {env_id} has "
-                f"{spaces.flatdim(ours)}. Pass the keywords that it was trained with."
-            )
+        stage = Stage.of(env_id, **form | keywords)
+    _check_it_saw_the_same(model, Batch(stage, 1))
+    if not origins:
+        warnings.warn("The model does not tell what it was trained on. Pass the same keywords.", stacklevel=3)
     return stage
 
 
 def model_policy(model: Any) -> Policy:
     takes_masks = "action_masks" in inspect.signature(model.predict).parameters
-    normaliser = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
-    memory = None
+    normaliser, memory = _normaliser(model), None
 
     def act(observation: Any, context: Context) -> np.ndarray:
         nonlocal memory
@@ -57,11 +52,30 @@ def model_policy(model: Any) -> Policy:
     return act
 
 
-def _origin(model: Any) -> Origin | None:
-    if stamp := getattr(model.observation_space, "fairrec_origin", None):
-        return Origin(*stamp)
-    env = getattr(model, "env", None)  # A wrapper has replaced the space, but the environment still knows.
-    if env is not None and env.has_attr("visible"):
-        visible = env.get_attr("visible", [0])[0]
-        return Origin(visible.fingerprint, visible.settings)
-    return None
+def _origins(model: Any) -> list[Origin]:
+    """The one that it was built on, and those that it has last learned from."""
+    stamp = getattr(model.observation_space, "fairrec_origin", None)
+    origins, env = [Origin(*stamp)] if stamp else [], getattr(model, "env", None)
+    # Giving a model an environment clears its last observation, and only learning sets it again.
+    learned_there = env is not None and getattr(model, "_last_obs", None) is not None
+    if learned_there and not getattr(model.env.unwrapped, "closed", False) and model.env.has_attr("origin"):
+        origins += model.env.get_attr("origin")
+    return origins
+
+
+def _check_it_saw_the_same(model: Any, batch: Batch) -> None:
+    space, last = batch.layout.space, getattr(model, "_last_obs", None)
+    same = model.observation_space == space and model.action_space == batch.actions.space
+    if same and last is not None and not _normaliser(model):
+        same = (
+            {name: part[0] for name, part in last.items()} if isinstance(last, dict) else last[0]
+        ) in space
+    if not same:
+        raise InputError(
+            "The model learned from other observations or actions than this environment's. Pass the keywords "
+            "that it had, load it with its VecNormalize, or evaluate a function that does its wrappers' work."
+        )
+
+
+def _normaliser(model: Any) -> Any:
+    return model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None

@@ -36,6 +36,8 @@ AGENTS = {
 }
 # An agent is written for one form of action and observation.
 FORM = ("action", "observation")
+# What an agent may ask for. Any other keyword would give it another task than its rivals'.
+ITS_OWN = (*FORM, "group_actions", "reward", "fairness_weight")
 
 
 def agent_class(agent: str | type) -> type[Agent]:
@@ -54,27 +56,35 @@ def agent_class(agent: str | type) -> type[Agent]:
 
 def wanted_keywords(cls: type[Agent], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The agent's environment keywords, with the user's on top."""
-    for name in FORM:
-        if name in cls.env_settings and keywords.get(name, cls.env_settings[name]) != cls.env_settings[name]:
-            raise InputError(
-                f"{cls.__name__} needs {name}={cls.env_settings[name]!r}, not {keywords[name]!r}."
-            )
-    return cls.env_settings | dict(keywords)
+    own = Agent.env_settings | cls.env_settings
+    for name in own.keys() - set(ITS_OWN):
+        raise InputError(f"{cls.__name__}.env_settings may set {', '.join(ITS_OWN)}, but not {name}.")
+    for name in own.keys() & keywords.keys() & set(FORM):
+        if keywords[name] != own[name]:
+            raise InputError(f"{cls.__name__} needs {name}={own[name]!r}, not {keywords[name]!r}.")
+    return own | dict(keywords)
 
 
 def build_agent(
     cls: type[Agent], stage: Stage, seed: int, options: Mapping[str, Any], device: str = "auto"
 ) -> Agent:
-    parameters = list(inspect.signature(cls).parameters.values())[2:]
+    signature = inspect.signature(cls)
+    parameters = list(signature.parameters.values())[2:]
     names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD and p.name != "simulator"]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters) and (unknown := options.keys() - set(names)):
         raise InputError(
             f"{cls.__name__} has no option {min(unknown)!r}. It has: {', '.join(names) or 'none'}."
         )
-    extra: dict[str, Any] = {"device": device} if "device" in names else {}
+    if cls.policy is Agent.policy or len(inspect.signature(cls.policy).parameters) != 1:
+        raise InputError(f"{cls.__name__} needs a method policy(self) that returns the function that acts.")
+    keywords: dict[str, Any] = ({"device": device} if "device" in names else {}) | dict(options)
     if cls.reads_hidden:
-        extra["simulator"] = stage.world.simulator
-    return cls(stage.visible, seed, **extra | dict(options))
+        keywords["simulator"] = stage.world.simulator
+    try:
+        signature.bind(stage.visible, seed, **keywords)
+    except TypeError as error:
+        raise InputError(f"{cls.__name__}(visible, seed, **options) cannot be called: {error}.") from error
+    return cls(stage.visible, seed, **keywords)
 
 
 def _import(name: str) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import threading
+import warnings
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -20,6 +21,8 @@ from fairrec_gym.experiments.plan import Job
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
     """Each worker is a pool of its own, since a death breaks its whole pool."""
+    # Importing torch is enough for loky to suspect a leak. The restart that follows loses nothing.
+    warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     waiting = deque(jobs)
     pools = [_new_pool() for _ in range(min(workers or loky.cpu_count(), len(jobs)))]
     idle = list(range(len(pools)))

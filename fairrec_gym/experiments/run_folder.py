@@ -22,6 +22,7 @@ from fairrec_gym.evaluation.agent import Agent
 FORMAT = 1
 RECORD = "run.json"
 _LOCK = ".lock"
+_CHECKPOINTS, _LOGS = f"checkpoint-{'[0-9a-f]' * 8}-*", f"logs-{'[0-9a-f]' * 8}"
 _LIBRARIES = ("gymnasium", "numba", "numpy", "stable-baselines3", "torch")
 _FIELDS = ("agent", "options", "env", "keywords", "world", "seed", "steps", "finished", "checkpoint", "curve")
 
@@ -39,8 +40,9 @@ class RunFolder:
 
     def check_free(self, overwrite: bool) -> None:
         if (self.path / RECORD).exists():
-            # A run that never reached a checkpoint has nothing to lose.
-            if self.read()["checkpoint"] and not overwrite:
+            if not any(self.path.glob(f"{_CHECKPOINTS}/*")):
+                self.read()  # It must be ours. Having no checkpoint, it has nothing to lose.
+            elif not overwrite:
                 raise InputError(
                     f"{self.path} already holds a run. Choose another folder, or pass --overwrite."
                 )
@@ -59,7 +61,7 @@ class RunFolder:
             ) from error
         with held:
             self.check_free(overwrite)
-            if not (self.path / RECORD).exists() or not self.read()["checkpoint"]:
+            if not any(self.path.glob(f"{_CHECKPOINTS}/*")):
                 self.write(record)
             yield
 
@@ -68,8 +70,7 @@ class RunFolder:
         (self.path / record["checkpoint"]).mkdir()
         agent.save(self.path / record["checkpoint"])
         self.write(record)
-        token = "[0-9a-f]" * len(self._token)
-        for old in (*self.path.glob(f"checkpoint-{token}-*"), *self.path.glob(f"logs-{token}")):
+        for old in (*self.path.glob(_CHECKPOINTS), *self.path.glob(_LOGS)):
             if old.name not in (record["checkpoint"], self.logs.name):
                 shutil.rmtree(old)
 

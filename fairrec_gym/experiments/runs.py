@@ -93,6 +93,8 @@ def train(
         keeper = _Keeper(learner, stage, folder, record, logged=out is not None)
         stack.enter_context(closing(keeper)).run()
         folder.load_into(learner, record)
+        if out is not None:
+            _check_saved(Run(learner, stage, record), build_agent(cls, stage, seed, options, device), folder)
     return Run(learner, stage, record)
 
 
@@ -104,6 +106,19 @@ def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto
     agent = build_agent(agent_class(record["agent"]), stage, record["seed"], record["options"], device)
     folder.load_into(agent, record)
     return Run(agent, stage, record)
+
+
+def _check_saved(run: Run, fresh: Agent, folder: RunFolder) -> None:
+    """An incomplete `state()` would otherwise show only later, as a poor result."""
+    folder.load_into(fresh, run.record)
+    users = run.stage.visible.splits["validation"][:100]
+    first, again, loaded = (
+        play(run.stage, a.policy, users).steps["item"] for a in (run.agent, run.agent, fresh)
+    )
+    if np.array_equal(first, again) and not np.array_equal(first, loaded):
+        raise InputError(
+            f"{type(fresh).__name__} acts otherwise once it is loaded: its state() is incomplete."
+        )
 
 
 class _Keeper:

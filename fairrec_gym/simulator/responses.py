@@ -60,6 +60,9 @@ def assemble(arrays: dict[str, np.ndarray], protocol: str, selection_shift: floa
     mean, noise, key = arrays["numbers"].tolist()
     low, high, liked = arrays["scale"].tolist()
     levels, factors = arrays["levels"], "sample" if strict else "mean"
+    best_miss = float(levels[levels < np.float32(liked)].max(initial=low))
+    if not strict and best_miss == low:  # As with clicks: anything above the bottom would be a hit.
+        best_miss = (low + float(levels[levels > low].min(initial=high))) / 2
     return Simulator(
         arrays["starts"],
         arrays["logged_items"],
@@ -73,7 +76,7 @@ def assemble(arrays: dict[str, np.ndarray], protocol: str, selection_shift: floa
         levels=levels,
         low=low,
         high=high,
-        best_miss=float(levels[levels < np.float32(liked)].max(initial=low)),
+        best_miss=best_miss,
     )
 
 

@@ -85,3 +85,10 @@ def test_linucbs_bound_is_the_plain_formula():
     np.testing.assert_allclose(
         LinUCB(visible, explore=2)._upper_bounds(3, inverse, np.ones(60, bool)), expected, atol=1e-4
     )
+
+
+def test_the_oracle_is_a_ceiling_under_the_published_protocol_too(real_data):
+    real_data("ml-100k")
+    runs = (train(name, "FairRec-ML100K-v0", protocol="published") for name in ("price", "oracle"))
+    price, oracle = (run.evaluate().summary["return"] for run in runs)
+    assert oracle > price

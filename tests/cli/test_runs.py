@@ -33,6 +33,7 @@ def test_train_then_evaluate_then_recommend(fairrec):
     printed, run = json.loads(fairrec("evaluate run --json")), fairrec_gym.load_run("run")
     result = run.evaluate()
     assert result.summary.items() <= printed.items() and printed["world"] == result.fingerprint
+    assert "horizon=4" in fairrec("evaluate run") and printed["settings"]["horizon"] == 4
     assert run.record["options"] == {"trust": 9}
     assert "validation users" in fairrec("evaluate run --set users=validation")
     user = result.users["user"][0]

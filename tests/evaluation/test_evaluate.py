@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import fairrec_gym
 from fairrec_gym import InputError, evaluate
@@ -68,9 +68,30 @@ def test_a_model_brings_its_settings_even_from_disk(tmp_path):
     assert result.fingerprint == fairrec_gym.visible(SYNTHETIC, world_seed=1).fingerprint
 
 
-def test_a_wrapper_does_not_hide_the_world():
-    model = ppo(gym.wrappers.FlattenObservation(gym.make(SYNTHETIC, world_seed=1)), "MlpPolicy")
-    assert evaluate(model, SYNTHETIC).settings["world_seed"] == 1
+def test_flattening_does_not_hide_the_world(tmp_path):
+    ppo(gym.wrappers.FlattenObservation(gym.make(SYNTHETIC, world_seed=1)), "MlpPolicy").save(
+        tmp_path / "model"
+    )
+    assert evaluate(PPO.load(tmp_path / "model"), SYNTHETIC).settings["world_seed"] == 1
+
+
+def test_what_a_model_went_on_to_learn_from_counts_too():
+    model = PPO("MultiInputPolicy", gym.make(SYNTHETIC), n_steps=8, batch_size=8, device="cpu")
+    model.set_env(gym.make(SYNTHETIC, users="test"))
+    assert evaluate(model, SYNTHETIC).settings["users"] == "test"
+    with pytest.raises(InputError, match="trained on the test users"):
+        evaluate(model.learn(8), SYNTHETIC)
+    worlds = DummyVecEnv([lambda seed=seed: gym.make(SYNTHETIC, world_seed=seed) for seed in (0, 1)])
+    with pytest.raises(InputError, match="several worlds"):
+        evaluate(PPO("MultiInputPolicy", worlds, n_steps=8, batch_size=8, device="cpu").learn(8), SYNTHETIC)
+
+
+def test_a_normalisation_that_cannot_be_repeated_is_refused(tmp_path):
+    wrapped = gym.wrappers.NormalizeObservation(gym.make(SYNTHETIC, observation="flat"))
+    for envs in (wrapped, VecNormalize(fairrec_gym.make_sb3_vec(SYNTHETIC, 4, observation="flat"))):
+        PPO("MlpPolicy", envs, n_steps=8, batch_size=8, device="cpu").learn(8).save(tmp_path / "model")
+        with pytest.raises(InputError, match="other observations"):
+            evaluate(PPO.load(tmp_path / "model"), SYNTHETIC)
 
 
 @pytest.mark.parametrize(

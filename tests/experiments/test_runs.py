@@ -74,6 +74,20 @@ def test_a_run_is_never_overwritten_unasked(tmp_path):
     ]
 
 
+def test_a_state_that_does_not_restore_the_agent_is_found_out(tmp_path):
+    class Careless(fairrec_gym.Agent):
+        sign, policy = -1, Fickle.policy
+
+        def learn(self, training):
+            self.sign = 1
+
+        def state(self):
+            return {}
+
+    with pytest.raises(InputError, match="incomplete"):
+        train(Careless, SYNTHETIC, out=tmp_path)
+
+
 def test_two_runs_cannot_share_a_folder(tmp_path):
     class Crowded(Fickle):
         def learn(self, training):
@@ -113,6 +127,7 @@ def test_a_damaged_or_newer_run_is_named_as_such(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(record | {"format": 2}))
     with pytest.raises(InputError, match=r"format 2\. Upgrade"):
         load_run(tmp_path)
+    assert train("mf", SYNTHETIC, out=tmp_path, overwrite=True).record["finished"]
 
 
 class Greedy(Fickle):
@@ -121,6 +136,15 @@ class Greedy(Fickle):
         envs.reset()
         for _ in range(10):
             envs.step(np.zeros(1000, int))
+
+
+class Cheat(Fickle):
+    env_settings = {"horizon": 30}  # noqa: RUF012
+
+
+class Lost(Fickle):
+    def policy(self):
+        return lambda _, context: context.best(np.nan)
 
 
 class Forgetful(Fickle):
@@ -132,6 +156,13 @@ class Forgetful(Fickle):
     [
         (Greedy, {}, "took 10,000 steps of a budget of 100"),
         (Forgetful, {}, r"needs state\(\) and restore\(\)"),
+        (Cheat, {}, "but not horizon"),
+        (Lost, {}, "NaN"),
+        (fairrec_gym.Agent, {}, "needs a method policy"),
+        ("bandit", {"options": {"explore": "high"}}, "must be a number"),
+        ("ppo", {"options": {"gamma": [0, 9]}}, "must be a number"),
+        ("ppo", {"options": {"batch_size": 1}}, "cannot be built"),
+        ("a2fair", {"options": {"seed": 1}}, "cannot be called"),
         ("bandit", {"users": "test"}, "learn from the train users"),
         ("bandit", {"options": {"explor": 1}}, "no option 'explor'. It has: explore, trust"),
         ("a2fair", {"options": {"explor": 1}}, "explor"),

@@ -148,6 +148,8 @@ def test_in_a_log_of_mostly_misses_unknown_items_do_not_come_first():
         fairrec_gym.train(a, CUSTOM, **clicks).evaluate().summary["precision"] for a in ("random", "mf")
     )
     assert mf > 2.5 * random
+    published = fairrec_gym.train("random", CUSTOM, protocol="published", **clicks).evaluate()
+    assert published.summary["precision"] < random
 
 
 def test_editing_a_file_gives_a_new_world(tmp_path):
