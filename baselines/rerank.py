@@ -61,8 +61,9 @@ class Price(Quota):
         before = None
         while before != self.dials:
             before = dict(self.dials)
-            for name in self.GRIDS:
-                choose(name, [self.dials[name] * 2**power for power in (-1, -0.5, 0.5, 1)])
+            for name, grid in self.GRIDS.items():
+                nearby = [self.dials[name] * 2**power for power in (-1, -0.5, 0.5, 1)]
+                choose(name, nearby if self.dials[name] else grid)
 
     def policy(self) -> Policy:
         return lambda _, context: self.rules.by_price(
@@ -80,10 +81,11 @@ class MaximalMarginalRelevance(Price):
     """`price`, less a penalty for resembling the last few items shown (Carbonell and Goldstein 1998)."""
 
     # `taste` weighs the `mf` part of the score, which favours items that are alike.
+    # The search settles the groups' price first, since the other dials mean little until it is right.
     GRIDS: ClassVar = {
-        "variety": [0.0, 0.125, 0.25, 0.5, 1, 2, 4],
-        "taste": [0.0, 0.25, 0.5, 1],
         **Price.GRIDS,
+        "variety": [0.0, 0.125, 0.25, 0.5, 1, 2, 4],
+        "taste": [0.0, 0.25, 0.5, 1, 2],
     }
     START: ClassVar = {"variety": 0.0, "taste": 1.0, **Price.START}
 

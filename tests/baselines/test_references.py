@@ -69,10 +69,10 @@ def test_price_is_tuned_to_the_reward_on_validation_users():
     assert runs[0].agent.dials["strength"] < runs[1].agent.dials["strength"]
 
 
-def test_mmr_beats_price_where_users_tire():
-    price, mmr = (
-        train(name, synthetic("-Engagement")).evaluate().summary["return"] for name in ("price", "mmr")
-    )
+def test_mmr_beats_price_where_users_tire(real_data):
+    real_data("ml-100k")
+    runs = (train(name, "FairRec-ML100K-Engagement-v0") for name in ("price", "mmr"))
+    price, mmr = (run.evaluate().summary["return"] for run in runs)
     assert mmr > price
 
 
@@ -92,3 +92,9 @@ def test_the_oracle_is_a_ceiling_under_the_published_protocol_too(real_data):
     runs = (train(name, "FairRec-ML100K-v0", protocol="published") for name in ("price", "oracle"))
     price, oracle = (run.evaluate().summary["return"] for run in runs)
     assert oracle > price
+
+
+def test_mmrs_search_finds_all_that_prices_does():
+    runs = (train(name, synthetic("-Popularity")) for name in ("price", "mmr"))
+    price, mmr = (run.evaluate("validation").summary["return"] for run in runs)
+    assert mmr >= price
