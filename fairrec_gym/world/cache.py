@@ -89,13 +89,16 @@ def _write(entry: Path, arrays: Arrays) -> None:
 
 
 def _read(entry: Path) -> Arrays | None:
+    def mapped(name: str) -> np.ndarray:
+        return np.asarray(np.load(entry / f"{name}.npy", "r"))
+
     try:
         manifest = json.loads((entry / _MANIFEST).read_bytes())
-        arrays = {name: np.asarray(np.load(entry / f"{name}.npy", "r")) for name in manifest["arrays"]}
-        whole = digest({name: _checksum(array) for name, array in arrays.items()}) == manifest["check"]
+        whole = digest({name: _checksum(mapped(name)) for name in manifest["arrays"]}) == manifest["check"]
+        # Mapped afresh, so that the process holds only the pages that it goes on to use.
+        return {name: mapped(name) for name in manifest["arrays"]} if whole else None
     except Exception:  # Damage to an .npy header can raise nearly anything.
         return None
-    return arrays if whole else None
 
 
 def _checksum(array: np.ndarray) -> int:
