@@ -9,15 +9,17 @@ STAR_SHARES = (0.06, 0.11, 0.27, 0.34, 0.22)  # about MovieLens's
 _BLOCK_CELLS = 1 << 22
 
 
-def generate(users: int = 1500, items: int = 800, ratings_per_user: int = 80, seed: int = 0) -> Dataset:
-    """The defaults give the log behind `FairRec-Synthetic-v0`."""
+def generate(
+    users: int = 1500, items: int = 800, ratings_per_user: int = 80, seed: int = 0, merit: float = 2.0
+) -> Dataset:
+    """The defaults give the log behind `FairRec-Synthetic-v0`. `merit` is how much fame follows quality."""
     rng = np.random.default_rng(seed)
     genre = rng.integers(len(GENRES), size=items)
     traits = (np.eye(len(GENRES))[genre] + 0.25 * rng.standard_normal((items, len(GENRES)))).astype(
         np.float32
     )
     quality = 0.45 * rng.standard_normal(items)
-    fame = -1.3 * np.log(rng.permutation(items) + 1 + items / 100) + 2.0 * quality
+    fame = -1.3 * np.log(rng.permutation(items) + 1 + items / 100) + merit * quality
 
     # A narrow user cares a lot about genre, in what they pick and in how they rate it; a broad one little.
     narrowness = rng.uniform(0.2, 1.3, size=(users, 1))

@@ -11,6 +11,7 @@ from fairrec_gym import InputError, make_sb3_vec
 from fairrec_gym.agents import A2Fair
 from fairrec_gym.agents.networks import OrnsteinUhlenbeck
 from fairrec_gym.baselines.ddpg import DRR, FairRec
+from fairrec_gym.baselines.rerank import Quota
 from tests.logs import SYNTHETIC
 
 
@@ -30,7 +31,9 @@ def test_training_improves_on_the_untrained_actor():
     before = fairrec_gym.evaluate(model, SYNTHETIC).summary
     after = fairrec_gym.evaluate(model.learn(25_000), SYNTHETIC).summary
     assert isinstance(model, DDPG)
-    assert after["return"] > before["return"] + 0.3 and after["propfair"] > before["propfair"]
+    quota = fairrec_gym.evaluate(Quota(fairrec_gym.visible(SYNTHETIC)), SYNTHETIC).summary
+    assert after["return"] - before["return"] > (quota["return"] - before["return"]) / 4 > 0
+    assert after["propfair"] > before["propfair"] + 0.01
 
 
 @pytest.mark.parametrize("cls", [A2Fair, FairRec, DRR])

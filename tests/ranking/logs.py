@@ -20,4 +20,5 @@ def pairs_of(ratings):
 
 @cache
 def small_log():
-    return synthetic.generate(users=300, items=200, ratings_per_user=30).ratings
+    """Fame says little of quality here, so that a model has something to find beyond popularity."""
+    return synthetic.generate(users=300, items=200, ratings_per_user=30, merit=0.8).ratings
