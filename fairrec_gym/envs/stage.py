@@ -11,7 +11,7 @@ from typing import Any
 from fairrec_gym.envs.settings import WORLD_KEYWORDS, Settings, preset
 from fairrec_gym.errors import InputError
 from fairrec_gym.world.build import World, load_world
-from fairrec_gym.world.settings import SOURCES
+from fairrec_gym.world.settings import SOURCES, VECTORS, of_world
 from fairrec_gym.world.visible import Visible
 
 ITEMS_PER_GROUP = 4
@@ -52,7 +52,8 @@ class Stage:
                 f"It does not hold the data it was trained on. Pass {'=, '.join(lacking)}= again."
             )
         for name in (name for name in SOURCES if name not in asked):
-            if (file := trained[name]) and Path(file).is_absolute() and not Path(file).is_file():
+            file = of_world(trained[name], trained["world_seed"]) if name in VECTORS else trained[name]
+            if file and Path(file).is_absolute() and not Path(file).is_file():
                 raise InputError(f"It was trained with {file}, which is gone. Give its new place as {name}=.")
         stage = cls.load(Settings.from_keywords(trained | asked))
         if (world := stage.world.visible.fingerprint) != origin.fingerprint:

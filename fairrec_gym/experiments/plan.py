@@ -16,7 +16,7 @@ from fairrec_gym.evaluation.zoo import agent_class, build_agent, wanted_keywords
 from fairrec_gym.experiments.agent_source import source_digest
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.world.cache import digest
-from fairrec_gym.world.settings import SOURCES
+from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
 from fairrec_gym.world.visible import Visible
 
 _FIXED = {"world_seed": "run s plays world s", "users": "agents learn from train users and meet test users"}
@@ -58,6 +58,12 @@ class Plan:
             raise InputError("Name at least one environment and one agent.")
         for name in _FIXED.keys() & self.keywords.keys():
             raise InputError(f"{name} cannot be set here: {_FIXED[name]}.")
+        for name in VECTORS:
+            if self.seeds > 1 and (given := self.keywords.get(name)) is not None and not is_per_world(given):
+                raise InputError(
+                    f"Vectors fitted in one world leak the hidden ratings of the others. Fit a file for each "
+                    f"world and give its path as {name}=vectors/{SEED_MARK}.csv, or ask for one seed."
+                )
         for entrant in self.entrants:
             wanted = wanted_keywords(agent_class(entrant.agent), self.keywords)
             for env in self.envs:

@@ -14,7 +14,7 @@ from fairrec_gym.simulator.responses import Simulator, assemble, fit_arrays
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, digest, read_only
 from fairrec_gym.world.groups import assign_groups, target_shares
 from fairrec_gym.world.log import load_log, own_titles, pack, unpack
-from fairrec_gym.world.settings import WorldSettings
+from fairrec_gym.world.settings import WorldSettings, of_world
 from fairrec_gym.world.split import MIN_LIKED, SPLITS, assign_roles, shuffle_items, stream, visible_part
 from fairrec_gym.world.vectors import diversity_preference, felt_directions, fit_vectors, own_vectors
 from fairrec_gym.world.visible import Visible
@@ -43,8 +43,8 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
     groups, names = assign_groups(ratings, dataset, settings)
     groups, targets = groups.astype(np.int32), target_shares(groups, names, settings.weights)
     titles = dataset.titles | own_titles(settings)
-    brought = settings.item_vectors is not None
-    own = own_vectors(ratings, settings.user_vectors, settings.item_vectors) if brought else None
+    brought = of_world(settings.user_vectors, seed), of_world(settings.item_vectors, seed)
+    own = None if settings.item_vectors is None else own_vectors(ratings, *brought)
 
     default = cached("pmf", view_key, lambda: _default_encoding(ratings, seed))
     vectors = own or cached(settings.encoder, view_key, lambda: fit_vectors(ratings, settings.encoder, seed))

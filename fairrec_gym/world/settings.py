@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +13,19 @@ from fairrec_gym.errors import InputError, check_choice, check_number, check_who
 
 PROTOCOLS = ("strict", "published")
 MAX_GROUPS = 1000
+VECTORS = ("user_vectors", "item_vectors")
 # Keywords that name a file or hold its contents.
-SOURCES = ("ratings", "groups", "titles", "user_vectors", "item_vectors")
+SOURCES = ("ratings", "groups", "titles", *VECTORS)
+SEED_MARK = "{world_seed}"
+
+
+def is_per_world(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and SEED_MARK in os.fspath(source)
+
+
+def of_world(source: Any, world_seed: int) -> Any:
+    """Each world shows other ratings and needs its own vectors, so their path may hold its seed."""
+    return os.fspath(source).replace(SEED_MARK, str(world_seed)) if is_per_world(source) else source
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import pandas as pd
 import psutil
 import pytest
 
+import fairrec_gym
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments import plan
 from fairrec_gym.experiments.attempt import attempt
@@ -198,3 +199,37 @@ def _ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def write_vectors(folder, keywords, seed):
+    """The default encoder's vectors of that world, as a user's own."""
+    visible = fairrec_gym.visible(ENV, world_seed=seed, **keywords)
+    for side in ("user", "item"):
+        frame = pd.DataFrame(getattr(visible, f"{side}_vectors"), getattr(visible, f"{side}_ids"))
+        frame.add_prefix("f").to_csv(folder / f"{side}{seed}.csv", index_label=side)
+
+
+def test_one_worlds_vectors_are_not_played_in_another(tmp_path):
+    keywords = write_market(tmp_path)
+    write_vectors(tmp_path, keywords, 0)
+    own = {"user_vectors": tmp_path / "user0.csv", "item_vectors": tmp_path / "item0.csv"}
+    with pytest.raises(InputError, match="leak the hidden ratings"):
+        bench(ENV, ["mf"], seeds=2, steps=STEPS, out=tmp_path / "out", **keywords, **own)
+
+
+def test_each_world_reads_its_own_vectors(tmp_path):
+    keywords = write_market(tmp_path)
+    for seed in range(2):
+        write_vectors(tmp_path, keywords, seed)
+    own = {f"{side}_vectors": tmp_path / f"{side}{{world_seed}}.csv" for side in ("user", "item")}
+    rows = bench(
+        ENV, ["mf"], seeds=2, steps=STEPS, workers=1, out=tmp_path / "out", **keywords, **own
+    ).results
+    expected = [
+        train("mf", ENV, world_seed=seed, **keywords).evaluate().summary["return"] for seed in range(2)
+    ]
+    assert rows.query("agent == 'mf'").sort_values("seed")["return"].tolist() == pytest.approx(expected)
+    assert rows["own_vectors"].all()
+
+    train("mf", ENV, world_seed=1, out=tmp_path / "run", **keywords, **own)
+    assert fairrec_gym.load_run(tmp_path / "run").evaluate().summary["return"] == pytest.approx(expected[1])
