@@ -5,10 +5,21 @@ import numpy as np
 from fairrec_gym.envs.context import Context
 from fairrec_gym.world.visible import Visible
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 def deficits(context: Context, targets: np.ndarray) -> np.ndarray:
     """(rows, l) how many items each group will be short of its target if it is passed over now."""
     return targets * (context.elapsed[:, None] + 1) - context.ledger
+
+
+def allotments(context: Context, targets: np.ndarray) -> np.ndarray:
+    """(rows, l) each episode's whole numbers of items, rounded so that over many users they are on target.
+
+    This is systematic sampling, from offsets that the golden ratio spreads evenly over the users.
+    """
+    offsets = context.users[:, None] * _GOLDEN_RATIO % 1
+    return np.diff(np.floor(context.length[:, None] * np.cumsum(targets) + offsets), axis=1, prepend=0)
 
 
 class GroupRules:
@@ -17,11 +28,11 @@ class GroupRules:
         self._by_group = np.argsort(visible.groups, kind="stable")
         self._firsts = np.searchsorted(visible.groups[self._by_group], np.arange(len(visible.targets)))
 
-    def by_quota(self, scores: np.ndarray, context: Context) -> np.ndarray:
-        """The best item of the groups that are furthest below target, among those that have one left."""
+    def by_quota(self, scores: np.ndarray, context: Context, short: np.ndarray | None = None) -> np.ndarray:
+        """The best item of the groups that are furthest `short`, by default of target, and have one left."""
         scores = context.masked(scores)
         has_item = np.maximum.reduceat(scores.take(self._by_group, axis=1), self._firsts, axis=1) > -np.inf
-        short = np.where(has_item, deficits(context, self._targets), -np.inf)
+        short = np.where(has_item, deficits(context, self._targets) if short is None else short, -np.inf)
         penalties = np.where(short >= short.max(1, keepdims=True) - 1e-9, 0, -np.inf).astype(np.float32)
         scores += penalties.take(self._groups, axis=1)
         return scores.argmax(1)

@@ -11,6 +11,7 @@ class Oracle(Quota):
     """`quota` on the simulator's expected rating."""
 
     reads_hidden = True
+    allots = False  # Allotting costs return, of which this is the ceiling.
 
     def __init__(self, visible: Visible, seed: int = 0, *, simulator: Simulator) -> None:
         super().__init__(visible, seed)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairrec_gym.baselines.group_rules import GroupRules
+from fairrec_gym.baselines.group_rules import GroupRules, allotments
 from fairrec_gym.baselines.scores import relevance_vectors, shrunk_means
 from fairrec_gym.envs.context import Context
 from fairrec_gym.envs.engagement import recent_similarity
@@ -20,6 +20,8 @@ from fairrec_gym.world.visible import Visible
 class Quota(Agent):
     """`top-rated` plus `mf`, always from a group that is furthest below its target."""
 
+    allots = True
+
     def __init__(self, visible: Visible, seed: int = 0) -> None:
         super().__init__(visible, seed)
         self._means, self._users = shrunk_means(visible), relevance_vectors(visible)
@@ -30,7 +32,15 @@ class Quota(Agent):
         return self._users[users] @ self.visible.item_vectors.T + self._means
 
     def policy(self) -> Policy:
-        return lambda _, context: self.rules.by_quota(self.scores(context.users), context)
+        targets = self.visible.targets
+
+        def act(_: Any, context: Context) -> np.ndarray:
+            # Where an episode cannot reach every group, the plain rule would pick the same ones every time.
+            crowded = len(targets) > self.visible.settings["horizon"] * self.visible.settings.get("visits", 1)
+            short = allotments(context, targets) - context.ledger if crowded and self.allots else None
+            return self.rules.by_quota(self.scores(context.users), context, short)
+
+        return act
 
 
 class Price(Quota):

@@ -24,6 +24,7 @@ def audit(
     from fairrec_gym.report.audit import audit_tables, draw_audit
 
     stage = Stage.of(env, **env_keywords(keywords))
+    out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
     result = audit_world(stage)
     # Named for the world, so that an audit can only ever replace one of the same world.

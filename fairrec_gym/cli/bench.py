@@ -54,6 +54,7 @@ def bench(
     from fairrec_gym.experiments.bench import bench as run
     from fairrec_gym.report.leaderboard import leaderboards, main_leaderboards
 
+    settings = env_keywords(keywords)
     done = run(
         listed(env),
         listed(agents) if agents else list(AGENTS),
@@ -65,7 +66,7 @@ def bench(
         workers=workers,
         device=device,
         ray=ray,
-        **env_keywords(keywords),
+        **settings,
     )
     if as_json:
         board = [line for board in leaderboards(done.results) for line in board.summary()]
@@ -74,7 +75,7 @@ def bench(
             {"leaderboard": board, "runs": runs, "failures": done.failures, "report": str(done.report)}
         )
     else:
-        boards = main_leaderboards(done.results)
+        boards = main_leaderboards(done.results, settings.get("fairness_weight"))
         print_tables([board.table(metrics=["return", "precision", board.fairness]) for board in boards])
     finish(done.failures, f"Report: {done.report}", as_json)
 

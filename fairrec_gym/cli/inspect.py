@@ -26,7 +26,9 @@ def inspect(
     if as_json:
         print_json(facts)
         return
-    groups, columns = sorted(facts.pop("groups"), key=lambda group: -group["items"]), facts.pop("columns")
+    groups, columns = facts.pop("groups"), facts.pop("columns")
+    if len(groups) > _GROUPS_SHOWN:
+        groups.sort(key=lambda group: -group["items"])
     facts |= {
         "rating_scale": "{:g} to {:g}".format(*facts["rating_scale"]),
         "liked": f"{facts['liked']:g} or more",
@@ -40,3 +42,5 @@ def inspect(
     print_table(["group", "items", "target"], [list(group.values()) for group in groups[:_GROUPS_SHOWN]])
     if rest := groups[_GROUPS_SHOWN:]:
         typer.echo(f"And {len(rest):,} more groups of at most {rest[0]['items']} items; --json lists all.")
+    if len(groups) > settings.horizon and settings.task != "platform":
+        typer.echo("One visit cannot reach so many groups. The Platform task rewards exposure across users.")

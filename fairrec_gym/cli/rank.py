@@ -64,6 +64,7 @@ def rank(
     variant = Variant.of(method, strength, candidates)
     ratings = load_interactions(data, parse_keywords(keywords))
     comparison = Comparison(ratings, training, seed=seed, k=k, groups=read_groups(groups) if groups else None)
+    lists, embeddings = (path and path.expanduser() for path in (lists, embeddings))
     vector_files = [embeddings / "users.csv", embeddings / "items.csv"] if embeddings else []
     inputs = source_files(data) + ([groups.expanduser()] if groups else [])
     export.check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)

@@ -138,6 +138,8 @@ def _labels(run: "Run", result: "Result") -> dict[str, Any]:
 def _print_notes(run: "Run", result: "Result") -> None:
     keywords = "".join(f", {name}={value!r}" for name, value in run.stage.settings.unusual().items())
     typer.echo(f"{result.settings['env_id']}{keywords}; world {result.fingerprint}.")
+    if left_out := run.stage.visible.left_out:
+        typer.echo(f"{left_out:,} users are left out of this world, for having too few liked visible items.")
     if result.ceiling:
         typer.echo("This agent reads hidden data: it is a ceiling, not a rival.")
     if result.own_vectors:

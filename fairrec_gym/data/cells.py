@@ -19,6 +19,7 @@ _CONTROL = re.compile("[\0-\x1f\ud800-\udfff]")
 _SPOILED = re.compile(r"\d([.,]\d+)?[eE][+-]\d\d|#(N/A|NUM!|REF!|VALUE!|DIV/0!|NAME\?)")
 _SEVERAL_VALUES = "a cell holds several values where one is needed."
 _TRUTH = {"true": "1", "false": "0"}
+_OUTCOMES = {"1": 1.0, "0": 0.0, "-1": 0.0, "": 0.0}
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,11 @@ class Cells:
             numbers = numbers.astype(np.float32)
         self.refuse(~np.isfinite(numbers), lambda text: f"the {role} {text} is not a finite number.{remedy}")
         return numbers
+
+    def outcomes(self) -> np.ndarray:
+        """For each row, 1 for a hit, 0 for a miss (0, -1 or a gap), and NaN for any other value."""
+        texts = (_TRUTH.get(text.lower(), re.sub(r"[.,]0*$", "", text)) for text in self.texts())
+        return np.array([_OUTCOMES.get(text, np.nan) for text in texts], np.float32)[self.codes]
 
 
 def read_cells(table: Table, positions: Sequence[int]) -> Iterator[list[Cells]]:

@@ -48,14 +48,18 @@ def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset
 
 
 def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Ratings:
-    """Every distinct (user, item) of a log, with the value 1. A rating column is not looked at."""
+    """Every distinct (user, item) of a log, with the value 1. In a log of hits and misses, only the hits."""
     table, positions = _open_log(source, LOG_ROLES[:2], options)
-    users, items, rows = IdColumn(table, "user"), IdColumn(table, "item"), 0
-    for user_cells, item_cells in read_cells(table, positions):
+    users, items, chunks = IdColumn(table, "user"), IdColumn(table, "item"), []
+    for user_cells, item_cells, *rating in read_cells(table, positions + _rating_position(table, options)):
         users.add(user_cells)
         items.add(item_cells)
-        rows += len(user_cells.rows)
-    return _merged(users, items, np.ones(rows, np.float32), Scale(0.0, 1.0, 1.0))
+        chunks.append(rating[0].outcomes() if rating else np.ones(len(user_cells.rows), np.float32))
+    hits = np.concatenate(chunks)
+    if np.isnan(hits).any() or not hits.any():
+        hits[:] = 1
+    ratings = _merged(users, items, hits, Scale(0.0, 1.0, 1.0))
+    return ratings if hits.all() else ratings.select(ratings.liked)
 
 
 def read_groups(source: LabelSource) -> dict[str, str]:
@@ -98,7 +102,8 @@ def _open(source: object, what: str, options: ReadOptions | None = None) -> Tabl
     if isinstance(source, pd.DataFrame):
         return FrameTable(source, f"The {what} frame")
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"The {what} must be a path or a pandas DataFrame, not {type(source).__name__}.")
+        forms = "a NumPy array, " * (what == "vectors") + "a path or a pandas DataFrame"
+        raise InputError(f"The {what} must be {forms}, not {type(source).__name__}.")
     try:
         path = Path(source).expanduser()
         if not path.is_file():
@@ -127,6 +132,15 @@ def _open_log(source: TableSource, roles: tuple[str, ...], options: ReadOptions)
         remedy += ", what splits them with separator=, or how many lines to ignore with skip_lines="
     named = options.columns if isinstance(options.columns, Mapping) else {}
     return _find_columns(table, Layout(roles, f"{remedy}.", named), options.skip_lines is not None)
+
+
+def _rating_position(table: Table, options: ReadOptions) -> list[int]:
+    """Of a log that need not have one."""
+    named = options.columns if isinstance(options.columns, Mapping) else {}
+    if isinstance(named.get("rating"), int) or table.names is None:
+        position = named.get("rating", None if named else 3)
+        return [position - 1] if isinstance(position, int) and position <= table.width else []
+    return Layout(LOG_ROLES, "", named).candidates("rating", table.names)[:1]
 
 
 def _open_labels(source: LabelSource, role: str) -> tuple[Table, list[int]]:

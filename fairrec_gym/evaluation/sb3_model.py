@@ -70,6 +70,9 @@ def _check_it_saw_the_same(model: Any, batch: Batch) -> None:
         same = (
             {name: part[0] for name, part in last.items()} if isinstance(last, dict) else last[0]
         ) in space
+    elif last is None and not _normaliser(model) and not hasattr(model, "replay_buffer"):
+        # Loading with an environment clears `last`. On-policy models keep this only under a VecNormalize.
+        same &= getattr(model, "_last_original_obs", None) is None
     if not same:
         raise InputError(
             "The model learned from other observations or actions than this environment's. Pass the keywords "

@@ -84,6 +84,7 @@ def _record(job: Job, world: World | None) -> dict[str, Any]:
         "ceiling": result.ceiling,
         "own_vectors": result.own_vectors,
         "fairness_metric": _fairness_metric(run.stage),
+        "users_left_out": run.stage.visible.left_out,
         "curve": run.record["curve"],
         "users": result.users.to_dict("list"),
         "groups": result.groups.to_dict("list"),

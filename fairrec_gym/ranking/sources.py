@@ -11,7 +11,7 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.errors import InputError, check_choice
 
-# Ratings are not looked at, so options about them would do nothing.
+# Ratings are not weighed, so options about their scale would do nothing.
 _READ_KEYWORDS = [field.name for field in fields(ReadOptions) if field.name not in ("rating_scale", "liked")]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fairrec_gym.report.leaderboard import main_leaderboards
+from fairrec_gym.report.leaderboard import leaderboards
 from fairrec_gym.report.page import report_page
 from fairrec_gym.report.rows import Record, as_csv, part_rows, run_rows
 from fairrec_gym.report.tables import latex_page, markdown_page
@@ -16,7 +16,7 @@ BENCH_FILES = ("results.csv", "users.csv", "groups.csv", "leaderboard.md", "lead
 def bench_files(records: Sequence[Record], failures: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Each file's name and text."""
     rows = run_rows(records)
-    tables = [board.table() for board in main_leaderboards(rows)]
+    tables = [board.table() for board in leaderboards(rows)]
     yield "results.csv", as_csv(rows)
     yield "users.csv", as_csv(part_rows(records, "users"))
     yield "groups.csv", as_csv(part_rows(records, "groups"))

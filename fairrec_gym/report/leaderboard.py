@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.tables import Best, Table
-from fairrec_gym.world.split import FEW_TEST_USERS
+from fairrec_gym.world.split import FEW_TEST_USERS, MIN_LIKED
 
 REFERENCE = "quota"
 
@@ -158,6 +158,12 @@ class Leaderboard:
                 len(worlds) > 1
             ),
             "Fairness is judged by disparity here, and lower is fairer.": self.fairness == "disparity",
+            "There are more groups than steps, and this task's reward sees one visit at a time. "
+            "To reward exposure across users, use the Platform task.": (
+                self.fairness == "disparity" and "-Platform-" not in self.env
+            ),
+            f"Up to {self.rows['users_left_out'].max():,} users of a world are left out, for having fewer "
+            f"than {MIN_LIKED} liked visible items.": self.rows["users_left_out"].any(),
             "A ceiling reads hidden data, and is not ranked.": self.ceilings.intersection(agents),
             "UFG is infinite where a world's precision is 1.": any("∞" in row for row in cells),
             "The vectors are the user's own, and may have been fitted on hidden ratings.": (
@@ -186,8 +192,8 @@ def leaderboards(rows: pd.DataFrame) -> list[Leaderboard]:
     ]
 
 
-def main_leaderboards(rows: pd.DataFrame) -> list[Leaderboard]:
-    """Those under each user's eta. An environment that has none is shown under each of its weights."""
+def main_leaderboards(rows: pd.DataFrame, weight: float | None = None) -> list[Leaderboard]:
+    """Those under `weight`, or each user's eta. An environment without is shown under all of its weights."""
     boards = leaderboards(rows)
-    adaptive = {board.env for board in boards if board.weight is None}
-    return [board for board in boards if board.weight is None or board.env not in adaptive]
+    found = {board.env for board in boards if board.weight == weight}
+    return [board for board in boards if board.weight == weight or board.env not in found]

@@ -24,6 +24,7 @@ def run_rows(records: Sequence[Record]) -> pd.DataFrame:
         | {name: record[name] for name in ("fairness_metric", "ceiling", "own_vectors")}
         | {
             "test_users": len(record["users"]["user"]),
+            "users_left_out": record["users_left_out"],
             "protocol": record["key"]["keywords"]["protocol"],
             "steps": record["key"]["steps"],
             "world": record["key"]["world"],

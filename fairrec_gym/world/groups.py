@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -76,7 +77,10 @@ def target_shares(groups: np.ndarray, names: list[str], weights: Any) -> np.ndar
     elif isinstance(weights, str) and weights == "size":
         weights = np.bincount(groups).tolist()
     elif not isinstance(weights, list | tuple | np.ndarray) or len(weights) != len(names):
-        raise InputError(f'weights= must be "size", a mapping by group name, or {len(names)} numbers.')
+        raise InputError(
+            f'weights= must be "size", a mapping by group name such as {json.dumps({names[0]: 2})}, '
+            f"or {len(names)} numbers for {_some(names)}."
+        )
     for name, weight in zip(names, weights, strict=True):
         check_number(f"The weight of {name!r}: weight", weight, 1e-9, 1e15)
     shares = np.array(weights, np.float64)

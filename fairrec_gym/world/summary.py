@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fairrec_gym.data.files import read_groups
 from fairrec_gym.world.build import check_playable
-from fairrec_gym.world.groups import assign_groups, target_shares
+from fairrec_gym.world.groups import GROUPINGS, assign_groups, target_shares
 from fairrec_gym.world.log import own_titles, read_dataset
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.split import assign_roles, shuffle_items, visible_part
@@ -32,10 +33,22 @@ def describe_log(settings: WorldSettings, steps: int) -> dict[str, Any]:
         "liked": float(ratings.values[ratings.liked].min()),
         "share_liked": float(ratings.liked.mean()),
         "rows_merged": dataset.merged_rows,
+        **_unrated(settings.groups, len(ratings.items), names),
         "users_left_out": roles.left_out,
         **{f"{split}_users": len(rows) for split, rows in roles.splits.items()},
         "groups": [
             {"group": name, "items": int(size), "target": float(target)}
             for name, size, target in zip(names, np.bincount(groups), targets, strict=True)
         ],
+    }
+
+
+def _unrated(source: Any, rated_items: int, names: list[str]) -> dict[str, int]:
+    """What a supplier file lists beyond the log. Nothing can be simulated of it, so it is left out."""
+    if isinstance(source, str) and source in GROUPINGS:
+        return {}
+    listed = read_groups(source)
+    return {
+        "unrated_items_left_out": len(listed) - rated_items,
+        "unrated_groups_left_out": len(set(listed.values())) - len(names),
     }

@@ -98,3 +98,9 @@ def test_mmrs_search_finds_all_that_prices_does():
     runs = (train(name, synthetic("-Popularity")) for name in ("price", "mmr"))
     price, mmr = (run.evaluate("validation").summary["return"] for run in runs)
     assert mmr >= price
+
+
+@pytest.mark.parametrize("weights", [None, list(range(10, 88))])
+def test_quota_reaches_every_group_over_users_when_one_visit_cannot(weights):
+    result = train("quota", SYNTHETIC, groups="popularity", group_count=78, weights=weights).evaluate()
+    assert result.summary["disparity"] < 0.08 and result.groups["exposure"].min() > 0

@@ -79,3 +79,10 @@ def test_bad_input_is_one_line_before_anything_runs(fairrec, tmp_path, words, me
     assert "\n" not in status
     assert not out
     assert not (tmp_path / "out").exists()
+
+
+def test_the_weight_that_was_asked_for_is_shown_whatever_else_the_folder_holds(fairrec, tmp_path):
+    _, first, _ = fairrec("--agents price --set fairness_weight=0")
+    _, adaptive, _ = fairrec("--agents price")
+    assert fairrec("--agents price --set fairness_weight=0")[1] == first != adaptive
+    assert (tmp_path / "out/leaderboard.md").read_text().count("| price |") == 2

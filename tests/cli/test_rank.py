@@ -120,3 +120,11 @@ def test_an_interrupted_write_leaves_the_old_file():
         raise KeyboardInterrupt
     assert Path("old.csv").read_text() == "kept"
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "old.csv"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_misses_are_not_counted_even_where_a_user_has_nothing_else(method, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    misses = [("idle", item, 0) for item in [*ITEMS, "unloved"]]
+    write("clicks.csv", [("user", "item", "clicked"), *((*pair, 1) for pair in sorted(PAIRS)), *misses])
+    assert f"{len(PAIRS)} interactions" in rank(f"--data clicks.csv --method {method} --lists top.csv")

@@ -74,7 +74,7 @@ def test_inspect_tells_what_was_understood_and_fits_nothing(fairrec, monkeypatch
     monkeypatch.setenv("FAIRREC_CACHE", str(tmp_path / "cache"))
     log = small_log()
     pd.concat([log, log[:7]]).rename(columns={"item": "movieId"}).to_csv("log.csv", index=False)
-    pd.DataFrame({"item": range(1, 61), "supplier": ["[red]Ace"] * 45 + ["Zed"] * 15}).to_csv(
+    pd.DataFrame({"item": range(1, 63), "supplier": ["[red]Ace"] * 45 + ["Zed"] * 15 + ["New"] * 2}).to_csv(
         "suppliers.csv", index=False
     )
     line = "inspect --set ratings=log.csv --set groups=suppliers.csv --set weights=size"
@@ -82,6 +82,7 @@ def test_inspect_tells_what_was_understood_and_fits_nothing(fairrec, monkeypatch
     assert "movieId" in facts["columns"]["item"]
     assert (facts["ratings"], facts["rows_merged"], facts["users"], facts["liked"]) == (len(log), 7, 120, 4)
     assert facts["share_liked"] == pytest.approx((log["rating"] >= 4).mean())
+    assert (facts["unrated_items_left_out"], facts["unrated_groups_left_out"]) == (2, 1)
     assert facts["groups"][::-1] == [
         {"group": "[red]Ace", "items": 45, "target": 0.75},
         {"group": "Zed", "items": 15, "target": 0.25},

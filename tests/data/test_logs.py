@@ -314,3 +314,16 @@ def test_an_unknown_header_is_not_an_interaction(write, triples):
         ("10", "1"): 1,
         ("20", "2"): 1,
     }
+
+
+@pytest.mark.parametrize("header", ["", "user,item,clicked\n"])
+@pytest.mark.parametrize(
+    ("hit", "miss"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "-1"), ("1", "")]
+)
+def test_an_impression_that_missed_is_no_interaction(header, hit, miss, write, triples):
+    path = write(f"{header}1,10,{hit}\n1,20,{miss}\n2,20,{miss}\n2,20,{hit}\n3,30,{miss}\n")
+    assert triples(read_interactions(path)) == {("1", "10"): 1, ("2", "20"): 1}
+
+
+def test_a_zero_among_ratings_is_an_interaction(write):
+    assert len(read_interactions(write("user,item,rating\n1,10,0\n1,20,1\n2,20,10\n"))) == 3

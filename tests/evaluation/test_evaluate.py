@@ -92,6 +92,10 @@ def test_a_normalisation_that_cannot_be_repeated_is_refused(tmp_path):
         PPO("MlpPolicy", envs, n_steps=8, batch_size=8, device="cpu").learn(8).save(tmp_path / "model")
         with pytest.raises(InputError, match="other observations"):
             evaluate(PPO.load(tmp_path / "model"), SYNTHETIC)
+        if isinstance(envs, VecNormalize):
+            with pytest.raises(InputError, match="load it with its VecNormalize"):
+                evaluate(PPO.load(tmp_path / "model", envs.venv), SYNTHETIC)
+            assert evaluate(PPO.load(tmp_path / "model", envs), SYNTHETIC).summary["disallowed"] == 0
 
 
 @pytest.mark.parametrize(

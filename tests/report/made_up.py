@@ -13,6 +13,7 @@ _PLAIN = dict.fromkeys(METRICS, 0.5) | {
     "ceiling": False,
     "own_vectors": False,
     "test_users": 200,
+    "users_left_out": 0,
     "protocol": "strict",
     "steps": 1000,
 }

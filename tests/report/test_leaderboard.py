@@ -78,3 +78,12 @@ def test_weights_never_share_a_leaderboard():
     )
     shown = {board.title: board.estimate("quota", "return").mean for board in main_leaderboards(rows)}
     assert shown == {"FairRec-ML1M-v0": 1, "other, fairness weight 0.3": 7}
+
+
+def test_notes_tell_of_users_left_out_and_of_groups_that_a_visit_cannot_reach():
+    def notes(**columns):
+        return " ".join(Leaderboard(runs("quota", [1, 2], **columns)).table().notes)
+
+    assert "Up to 398 users" in notes(users_left_out=[390, 398]) and "left out" not in notes()
+    assert "Platform task" in notes(fairness_metric="disparity")
+    assert "Platform task" not in notes(fairness_metric="disparity", env="FairRec-ML1M-Platform-v0")
