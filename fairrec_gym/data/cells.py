@@ -19,7 +19,7 @@ _CONTROL = re.compile("[\0-\x1f\ud800-\udfff]")
 _SPOILED = re.compile(r"\d([.,]\d+)?[eE][+-]\d\d|#(N/A|NUM!|REF!|VALUE!|DIV/0!|NAME\?)")
 _SEVERAL_VALUES = "a cell holds several values where one is needed."
 _TRUTH = {"true": "1", "false": "0"}
-_OUTCOMES = {"1": 1.0, "0": 0.0, "-1": 0.0, "": 0.0}
+_OUTCOMES = _TRUTH | {"yes": "1", "no": "0", "": "0"}
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,10 @@ class Cells:
         return numbers
 
     def outcomes(self) -> np.ndarray:
-        """For each row, 1 for a hit, 0 for a miss (0, -1 or a gap), and NaN for any other value."""
-        texts = (_TRUTH.get(text.lower(), re.sub(r"[.,]0*$", "", text)) for text in self.texts())
-        return np.array([_OUTCOMES.get(text, np.nan) for text in texts], np.float32)[self.codes]
+        """The distinct values as numbers, with no and a gap as 0, and NaN for what is not a finite one."""
+        texts = pd.Series([_OUTCOMES.get(text.lower(), text.replace(",", ".")) for text in self.texts()])
+        numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), np.float64)
+        return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def read_cells(table: Table, positions: Sequence[int]) -> Iterator[list[Cells]]:

@@ -24,6 +24,7 @@ TableSource = str | os.PathLike[str] | pd.DataFrame
 LabelSource = TableSource | Mapping[Any, Any] | pd.Series
 
 _NO_OPTIONS = ReadOptions()
+_HITS_AND_MISSES = ({1, 0}, {1, -1}, {1, 0, -1})
 _PARQUET_START, _GZIP_START = b"PAR1\x15", b"\x1f\x8b"
 
 
@@ -51,15 +52,20 @@ def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -
     """Every distinct (user, item) of a log, with the value 1. In a log of hits and misses, only the hits."""
     table, positions = _open_log(source, LOG_ROLES[:2], options)
     users, items, chunks = IdColumn(table, "user"), IdColumn(table, "item"), []
-    for user_cells, item_cells, *rating in read_cells(table, positions + _rating_position(table, options)):
+    positions += _rating_position(table, options)
+    for user_cells, item_cells, *rating in read_cells(table, positions):
         users.add(user_cells)
         items.add(item_cells)
-        chunks.append(rating[0].outcomes() if rating else np.ones(len(user_cells.rows), np.float32))
-    hits = np.concatenate(chunks)
-    if np.isnan(hits).any() or not hits.any():
-        hits[:] = 1
-    ratings = _merged(users, items, hits, Scale(0.0, 1.0, 1.0))
-    return ratings if hits.all() else ratings.select(ratings.liked)
+        values = rating[0].outcomes()[rating[0].codes] if rating else np.ones(len(user_cells.rows))
+        chunks.append(np.clip(values, -2, 2).astype(np.float32))
+    values, scale = np.concatenate(chunks), Scale(0.0, 1.0, 1.0)
+    if set(np.unique(values[~np.isnan(values)]).tolist()) not in _HITS_AND_MISSES:
+        return _merged(users, items, np.ones_like(values), scale)
+    if np.isnan(values).any():
+        for *_, cells in read_cells(table, positions):
+            cells.refuse(np.isnan(cells.outcomes()), lambda text: f"{text} is neither a hit nor a miss.")
+    ratings = _merged(users, items, values.clip(0), scale)
+    return ratings.select(ratings.liked)
 
 
 def read_groups(source: LabelSource) -> dict[str, str]:

@@ -318,11 +318,17 @@ def test_an_unknown_header_is_not_an_interaction(write, triples):
 
 @pytest.mark.parametrize("header", ["", "user,item,clicked\n"])
 @pytest.mark.parametrize(
-    ("hit", "miss"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "-1"), ("1", "")]
+    ("hit", "miss"),
+    [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("Yes", "no"), ("1e0", "0e0"), ("1", "-1"), ("1", "")],
 )
 def test_an_impression_that_missed_is_no_interaction(header, hit, miss, write, triples):
     path = write(f"{header}1,10,{hit}\n1,20,{miss}\n2,20,{miss}\n2,20,{hit}\n3,30,{miss}\n")
     assert triples(read_interactions(path)) == {("1", "10"): 1, ("2", "20"): 1}
+
+
+def test_one_spoiled_outcome_does_not_turn_the_misses_into_hits(write):
+    with pytest.raises(InputError, match="line 3: 'n/a' is neither a hit nor a miss"):
+        read_interactions(write("user,item,clicked\n1,10,0\n1,20,n/a\n2,20,1\n"))
 
 
 def test_a_zero_among_ratings_is_an_interaction(write):
