@@ -93,7 +93,7 @@ def encoders(boards: dict[str, Leaderboard], agents: list[str]) -> Table:
         ]
         pairs = zip(values["ile"], values["bpr"], strict=True)
         rows.append([agent, "ile minus bpr", *(Estimate.paired(*pair).text(signed=True) for pair in pairs)])
-    return Table("Encoders", ["Agent", "Encoder", *(name.capitalize() for name in shown)], rows, labels=2)
+    return Table("Encoders", ["Agent", "Encoder", *(METRICS[name].title for name in shown)], rows, labels=2)
 
 
 def named_table(root: Path, name: str) -> Table:
