@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from fairrec_gym.envs import engagement, rewards, settings, state
-from fairrec_gym.envs.state import EMPTY, Rules, State
+from fairrec_gym.envs.state import EMPTY, Rules, State, kernel
 from fairrec_gym.simulator import responses
 from fairrec_gym.simulator.responses import Simulator, fixed_uniform, position, respond
 
 
-@njit
+@kernel()
 def _fill_distinct(slots: np.ndarray, first: int, pool: np.ndarray, key: int, label: int) -> None:
     """Fills `slots[first:]` from `pool`, so that no two slots are alike."""
     attempt = 0
@@ -25,7 +24,7 @@ def _fill_distinct(slots: np.ndarray, first: int, pool: np.ndarray, key: int, la
             first += 1
 
 
-@njit
+@kernel()
 def _begin_visit(rules: Rules, state: State, row: int) -> None:
     cursor, history = state.cursors[row], state.history[row]
     user = state.queue[row, cursor.visit]
@@ -43,7 +42,7 @@ def _begin_visit(rules: Rules, state: State, row: int) -> None:
     state.ratings[row] = np.nan
 
 
-@njit
+@kernel()
 def _begin_episode(rules: Rules, state: State, row: int, named: int, visits: int) -> None:
     """The first `named` users of the row's queue stay, and the rest are drawn."""
     cursor = state.cursors[row]
@@ -55,7 +54,7 @@ def _begin_episode(rules: Rules, state: State, row: int, named: int, visits: int
     _begin_visit(rules, state, row)
 
 
-@njit
+@kernel()
 def _show(rules: Rules, simulator: Simulator, state: State, row: int, item: int, outcome: Any) -> None:
     """The user answers an allowed item, and the ledger takes note of it."""
     cursor, history = state.cursors[row], state.history[row]
@@ -94,7 +93,7 @@ def _show(rules: Rules, simulator: Simulator, state: State, row: int, item: int,
     outcome.relevance, outcome.fairness = relevance, fairness
 
 
-@njit
+@kernel()
 def _step(rules: Rules, simulator: Simulator, state: State, row: int, item: int, outcome: Any) -> None:
     cursor, horizon = state.cursors[row], state.ratings.shape[1]
     cursor.elapsed += 1
@@ -122,20 +121,20 @@ def _step(rules: Rules, simulator: Simulator, state: State, row: int, item: int,
     # Steps that a user did not stay for count as misses, and as exposure for no group.
     length = cursor.visits * horizon
     outcome.precision = cursor.hits / length
-    outcome.propfair = rewards.propfair(state.shown_counts[row] / length, rules.targets)
+    outcome.propfair = rewards.propfair(state.shown_counts[row], length, rules.targets)
 
 
 def _entry_points(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
     """Numba's disk cache watches only this file and a closure, so `sources` stands for the other files."""
 
-    @njit(cache=True)
+    @kernel(cache=True)
     def begin(rules: Rules, state: State, named: np.ndarray, visits: np.ndarray) -> None:
         """Starts an episode in each row whose last one is over."""
         for row in range(len(state.cursors) if sources else 0):
             if state.cursors[row].over:
                 _begin_episode(rules, state, row, named[row], visits[row])
 
-    @njit(cache=True)
+    @kernel(cache=True)
     def advance(rules: Rules, simulator: Simulator, state: State, items: np.ndarray, out: np.ndarray) -> int:
         """Shows `items[row]` in each row that is in play, and fills the zeroed `out[row]`. Counts them."""
         played = 0

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
-from fairrec_gym.envs.state import Rules, State
+from fairrec_gym.envs.state import Rules, State, kernel
 from fairrec_gym.world.visible import Visible
 
 _TASK_PARTS = {"single": (), "platform": ("visit_progress",), "engagement": ("fatigue", "patience")}
@@ -66,7 +65,7 @@ def _bound(vectors: np.ndarray) -> int:
     return math.floor(max(vectors.max(), -vectors.min())) + 1
 
 
-@njit(cache=True)
+@kernel(cache=True)
 def observe(rules: Rules, state: State, out: np.ndarray) -> None:
     """Fills `out` (rows, width) in the layout's order."""
     groups, horizon = len(rules.targets), state.ratings.shape[1]
@@ -95,7 +94,7 @@ def observe(rules: Rules, state: State, out: np.ndarray) -> None:
             values[at + 2] = 1 - cursor.misses / rules.patience
 
 
-@njit(cache=True)
+@kernel(cache=True)
 def _put(values: np.ndarray, at: int, table: np.ndarray, row: int) -> int:
     """Writes the table's row, or zeros for an empty slot, and returns where it ends."""
     slot = values[at : at + table.shape[1]]

@@ -46,7 +46,10 @@ def chosen(kind: int, weight: float, relevance: float, fairness: float, conversi
 
 
 @njit
-def propfair(exposure: np.ndarray, targets: np.ndarray) -> float:
-    """`sum_g l x*_g ln(1 + x_g / (l x*_g))`, for (l,) shares. It peaks at the targets, whatever they are."""
-    scales = len(targets) * targets
-    return (scales * np.log1p(exposure / scales)).sum()
+def propfair(counts: np.ndarray, steps: int, targets: np.ndarray) -> float:
+    """`sum_g l x*_g ln(1 + x_g / (l x*_g))`, with x = counts / steps (l,). It peaks at any targets."""
+    total = 0.0
+    for group in range(len(targets)):
+        scale = len(targets) * targets[group]
+        total += scale * np.log1p(counts[group] / steps / scale)
+    return total

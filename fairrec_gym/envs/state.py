@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
+
+# For code that allocates nothing. Numba would otherwise count references to each array below at each call.
+kernel = partial(njit, _nrt=False)
 
 EMPTY = -1
 

@@ -45,7 +45,7 @@ def test_no_item_twice_rewards_in_bounds_and_exposure_sums_to_one(task, keywords
 @given(weights, weights)
 def test_propfair_peaks_at_the_targets(wanted, given_):
     targets, exposure = (np.array(w) / sum(w) for w in (wanted, given_))
-    assert propfair(exposure, targets) <= propfair(targets, targets) + 1e-12
+    assert propfair(exposure, 1, targets) <= propfair(targets, 1, targets) + 1e-12
 
 
 def ledger_total(schedule, targets, term=relative_gap):
