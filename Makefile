@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 .PHONY: demo test test-extras lint
 
 demo: .venv/installed
-	$(BIN)/fairrec bench --env FairRec-Synthetic-v0 --seeds 3 --steps 30000 --out runs/demo \
+	$(BIN)/fairrec bench --env FairRec-Synthetic-v0 --seeds 3 --steps 80000 --out runs/demo \
 		--agents random,most-popular,top-rated,mf,quota,price,a2fair,item-ranker,oracle
 
 test: .venv/installed-dev
