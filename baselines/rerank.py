@@ -32,12 +32,12 @@ class Quota(Agent):
         return self._users[users] @ self.visible.item_vectors.T + self._means
 
     def policy(self) -> Policy:
-        targets = self.visible.targets
+        targets, settings = self.visible.targets, self.visible.settings
+        # Where an episode cannot reach every group, the plain rule would pick the same ones every time.
+        allots = self.allots and len(targets) > settings["horizon"] * settings.get("visits", 1)
 
         def act(_: Any, context: Context) -> np.ndarray:
-            # Where an episode cannot reach every group, the plain rule would pick the same ones every time.
-            crowded = len(targets) > self.visible.settings["horizon"] * self.visible.settings.get("visits", 1)
-            short = allotments(context, targets) - context.ledger if crowded and self.allots else None
+            short = allotments(context, targets) - context.ledger if allots else None
             return self.rules.by_quota(self.scores(context.users), context, short)
 
         return act

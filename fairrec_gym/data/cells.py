@@ -90,9 +90,9 @@ class Cells:
         """The distinct values as finite float32. A comma is a decimal point; true and false are 1 and 0."""
         numbers = self.distinct
         if numbers.dtype.kind not in "iufb":
-            texts = [_TRUTH.get(text.lower(), text.replace(",", ".")) for text in self.texts()]
+            texts = self.texts()
             self.refuse([not text for text in texts], lambda _: f"the {role} is missing.")
-            numbers = np.asarray(pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce"), np.float64)
+            numbers = _as_numbers(texts, _TRUTH)
         else:
             self.refuse(pd.isna(numbers), lambda _: f"the {role} is missing.")
         with np.errstate(over="ignore"):
@@ -102,9 +102,14 @@ class Cells:
 
     def outcomes(self) -> np.ndarray:
         """The distinct values as numbers, with no and a gap as 0, and NaN for what is not a finite one."""
-        texts = pd.Series([_OUTCOMES.get(text.lower(), text.replace(",", ".")) for text in self.texts()])
-        numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), np.float64)
+        numbers = _as_numbers(self.texts(), _OUTCOMES)
         return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _as_numbers(texts: list[str], words: dict[str, str]) -> np.ndarray:
+    """NaN for a text that is neither a number nor one of `words`."""
+    digits = [words.get(text.lower(), text.replace(",", ".")) for text in texts]
+    return np.asarray(pd.to_numeric(pd.Series(digits, dtype=object), errors="coerce"), np.float64)
 
 
 def read_cells(table: Table, positions: Sequence[int]) -> Iterator[list[Cells]]:

@@ -68,7 +68,7 @@ class Layout:
 
     def positions(self, source: str, names: Sequence[str] | None, width: int) -> list[int]:
         """The column of each role. A table without `names` has them in the order of `roles`."""
-        found = {role: self._candidates_or_position(role, names) for role in self.roles}
+        found = {role: self.candidates_or_position(role, names) for role in self.roles}
         if names is not None and "group" in self.roles and width == 2:
             # Anything can be a group, so of two columns, naming one names the other.
             for role, other in (self.roles, self.roles[::-1]):
@@ -86,7 +86,7 @@ class Layout:
             raise InputError(f"{source} has {has}, and one would be taken for two things. {self.remedy}")
         return chosen
 
-    def _candidates_or_position(self, role: str, names: Sequence[str] | None) -> list[int]:
+    def candidates_or_position(self, role: str, names: Sequence[str] | None) -> list[int]:
         wanted = self.named.get(role)
         if isinstance(wanted, int):
             return [wanted - 1]

@@ -143,10 +143,10 @@ def _open_log(source: TableSource, roles: tuple[str, ...], options: ReadOptions)
 def _rating_position(table: Table, options: ReadOptions) -> list[int]:
     """Of a log that need not have one."""
     named = options.columns if isinstance(options.columns, Mapping) else {}
-    if isinstance(named.get("rating"), int) or table.names is None:
-        position = named.get("rating", None if named else 3)
-        return [position - 1] if isinstance(position, int) and position <= table.width else []
-    return Layout(LOG_ROLES, "", named).candidates("rating", table.names)[:1]
+    if table.names is None and named and "rating" not in named:
+        return []  # The user has placed the ids, so the third column may be one of them.
+    found = Layout(LOG_ROLES, "", named).candidates_or_position("rating", table.names)
+    return [position for position in found[:1] if position < table.width]
 
 
 def _open_labels(source: LabelSource, role: str) -> tuple[Table, list[int]]:
