@@ -1,4 +1,4 @@
-"""A2Fair and the learner that it shares with DRR and FairRec, `item-ranker`, and the two ranking PPOs."""
+"""A2Fair and the learner that it shares with DRR and FairRec, the rankers, and `launcher`."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairrec_gym.agents.index_agent import IndexAgent
+from fairrec_gym.agents.launch.index_agent import IndexAgent
+from fairrec_gym.agents.launch.prior import band
 from fairrec_gym.draws import pair_uniforms
 from fairrec_gym.engine.context import Context
 from fairrec_gym.evaluation.rollout import Policy
@@ -40,54 +41,58 @@ class Greedy(IndexAgent):
 class Thompson(IndexAgent):
     """A draw from the posterior (Thompson 1933), whose distance from the mean is scaled by `boldness`."""
 
-    GRIDS: ClassVar = {"boldness": powers_of_two(-2, 3, 1)}
+    GRIDS: ClassVar = {"boldness": powers_of_two(-3, 4, 0.5)}
 
     def scores(self, observation: Any, context: Context, boldness: float) -> np.ndarray:
-        posteriors = self.prior.posteriors(observation)
+        posteriors = self.levels.posteriors(observation)
         below = posteriors.cumsum(2)
         marks = draws(self.seed, context)
         level = (below[..., :-1] < (marks * below[..., -1])[..., None]).sum(2)
-        drawn = self.prior.edges[level] + marks * np.diff(self.prior.edges)[level]
-        mean = posteriors @ self.prior.levels / below[..., -1]
-        return self.prior.keenness_sum(observation["hit_rate"]) * mean + boldness * (drawn - mean)
+        drawn = (self.prior.edges[level] + marks * np.diff(self.prior.edges)[level]) / self.prior.mean
+        appeals = self.levels.appeals[band.py_func(observation["hit_rate"])]
+        means = (posteriors @ (appeals - boldness * self.levels.merits).swapaxes(1, 2))[..., 0] / below[
+            ..., -1
+        ]
+        return means + boldness * drawn
 
 
 class UpperConfidenceBound(IndexAgent):
     """The chance of a hit, plus a bonus that falls with the item's showings (Auer et al. 2002)."""
 
-    GRIDS: ClassVar = {"optimism": powers_of_two(0, 6, 1)}
+    GRIDS: ClassVar = {"optimism": powers_of_two(-1, 7, 0.5)}
 
     def scores(self, observation: Any, context: Context, optimism: float) -> np.ndarray:
         beliefs = self.beliefs(observation)
-        bonus = np.sqrt(beliefs.merit / (self._full_due * beliefs.showings + 1))
-        return self.prior.keenness_sum(observation["hit_rate"]) * beliefs.merit + optimism * bonus
+        bonus = np.sqrt(beliefs.merit / (self.levels.full_due * beliefs.showings + 1))
+        return beliefs.appeal + optimism * bonus
 
 
 class FairCo(IndexAgent):
     """Optimistic relevance, plus `gain` times the lag behind the item's due so far (Morik et al. 2020)."""
 
-    GRIDS: ClassVar = {"gain": powers_of_two(-4, 3, 0.5), "optimism": [0.75, 1.5, 3]}
+    GRIDS: ClassVar = {"gain": powers_of_two(-4, 3, 0.25), "optimism": [0, *powers_of_two(-2, 3.5, 0.5)]}
 
     def scores(self, observation: Any, context: Context, gain: float, optimism: float) -> np.ndarray:
         beliefs = self.beliefs(observation)
-        worth, weight = self.stakes(observation["hit_rate"], observation["diversity"])
+        worth, weight = self.stakes(observation["diversity"])
+        bonus = self.prior.keenness(observation["hit_rate"]) * beliefs.spread
         lag = beliefs.claim * beliefs.age - beliefs.showings
-        return worth * (beliefs.merit + optimism * beliefs.spread) + gain * weight * lag
+        return worth * (beliefs.appeal + optimism * bonus) + gain * weight * lag
 
 
 class Bayes(IndexAgent):
     """The best for this step: the expected reward, with the cost multiplied by `price`."""
 
-    GRIDS: ClassVar = {"price": powers_of_two(-2.5, 2.5, 0.5)}
+    GRIDS: ClassVar = {"price": powers_of_two(-2.5, 2.5, 0.25)}
 
     def scores(self, observation: Any, context: Context, price: float) -> np.ndarray:
-        merit, cost = self._merit_and_cost(observation, context)
-        worth, weight = self.stakes(observation["hit_rate"], observation["diversity"])
-        return worth * merit - price * weight * cost
+        appeal, cost = self._appeal_and_cost(observation, context)
+        worth, weight = self.stakes(observation["diversity"])
+        return worth * appeal - price * weight * cost
 
-    def _merit_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    def _appeal_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
         beliefs = self.beliefs(observation)
-        return beliefs.merit, beliefs.cost
+        return beliefs.appeal, beliefs.cost
 
 
 class Oracle(Bayes):
@@ -101,8 +106,11 @@ class Oracle(Bayes):
         self._merits = answers.merits
         self._claims = claims(answers.merits, visible.settings["weights"])
 
-    def _merit_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    def _appeal_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
         life = observation["candidate_age"] + observation["candidate_life_left"]
-        due = self._full_due * life * self._claims[context.candidates]
+        due = self.levels.full_due * life * self._claims[context.candidates]
         cost = np.clip(np.exp(observation["candidate_log_showings"]) - due, 0, 1)
-        return self._merits[context.candidates] / self.prior.mean, cost
+        merits = self._merits[context.candidates]
+        level = np.searchsorted(self.prior.edges[1:-1], merits)
+        appeals = self.levels.appeals[band.py_func(observation["hit_rate"]), level]
+        return appeals * merits / self.prior.levels[level], cost

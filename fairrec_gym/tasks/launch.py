@@ -246,7 +246,7 @@ class Launch(Task):
         "bayes": "fairrec_gym.baselines.launch_rules:Bayes",
         "candidate-ppo": "fairrec_gym.baselines.launch_ppo:LaunchCandidatePPO",
         "ranker-ppo": "fairrec_gym.baselines.launch_ppo:LaunchRankerPPO",
-        "launcher": "fairrec_gym.agents.launcher:Launcher",
+        "launcher": "fairrec_gym.agents.launch.launcher:Launcher",
         "oracle": "fairrec_gym.baselines.launch_rules:Oracle",
     }
 

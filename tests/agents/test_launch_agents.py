@@ -6,13 +6,14 @@ from stable_baselines3 import PPO, SAC
 
 import fairrec_gym
 from fairrec_gym import InputError, testing
-from fairrec_gym.agents.launcher import Launcher, imagined_return
-from fairrec_gym.agents.merit import MeritPrior
+from fairrec_gym.agents.launch.launcher import Launcher
+from fairrec_gym.agents.launch.model import imagined_return
+from fairrec_gym.agents.launch.prior import BANDS, MeritPrior, band
 from fairrec_gym.baselines.launch_rules import Bayes, FairCo
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.offline.estimate import estimate
-from fairrec_gym.tasks.launch import SLOT_FEATURES, Launch, slot_features
+from fairrec_gym.tasks.launch import SLOT_FEATURES, Launch, slot_features, visible_hit_rates
 from fairrec_gym.world.new_items import item_pools
 from tests.experiments.sweeps import in_this_process
 from tests.logs import SMALL_LAUNCH, small_log, synthetic
@@ -27,7 +28,8 @@ def test_the_prior_is_the_train_pools_spread_of_merit():
     pool = merits[item_pools(len(merits))["train"]]
     assert prior.mean == pytest.approx(pool.mean(), abs=0.02)
     assert np.sqrt(prior.chances @ prior.levels**2 - prior.mean**2) == pytest.approx(pool.std(), rel=0.15)
-    assert prior.keenness[1] > 0  # Those who liked more of the back catalogue like more new items.
+    low, high = prior.keenness(np.quantile(visible_hit_rates(run.scenario.visible), [0.1, 0.9]))
+    assert low < 1 < high  # Those who liked more of the back catalogue like more new items.
     assert 100_000 <= run.training["steps_taken"] < 100_256
 
 
@@ -35,10 +37,9 @@ def test_the_prior_is_the_train_pools_spread_of_merit():
 def test_beliefs_follow_bayes_rule_for_any_number_of_slots(weights):
     """Beside a fine grid of merits, for items with (showings, hits) of (0, 0), (12, 9) and (20, 2)."""
     agent = Bayes(fairrec_gym.visible(LAUNCH, weights=weights))
-    agent.prior = MeritPrior(np.linspace(0, 1, 17), np.full(16, 1 / 16), np.array([0, 2.0]), np.ones(1))
     showings, hits = np.array([[0, 12, 20]]), np.array([[0, 9, 2]])
     features = slot_features.py_func(showings, hits, showings / 2, 0 * hits + 28, 0 * hits + 100, 128)
-    beliefs = agent.beliefs(dict(zip(SLOT_FEATURES, features, strict=True)))
+    beliefs = agent.beliefs(dict(zip(SLOT_FEATURES, features, strict=True), hit_rate=np.full((1, 1), 0.5)))
 
     merits = np.linspace(0, 1, 2001)[:, None]
     chances = merits**hits * (1 - merits) ** (showings - hits)
@@ -46,6 +47,24 @@ def test_beliefs_follow_bayes_rule_for_any_number_of_slots(weights):
     due = 16 * merits / 0.5 if weights == "merit" else 16
     assert beliefs.merit[0] == pytest.approx((chances * merits).sum(0) / 0.5, abs=0.01)
     assert beliefs.cost[0] == pytest.approx((chances * np.clip(showings + 1 - due, 0, 1)).sum(0), abs=0.01)
+
+
+def test_beliefs_tell_items_that_please_everyone_from_those_that_only_keen_users_like():
+    """Keen users like any item, and the others only the best. So a hit with one of those says far more."""
+    rates, chances = np.array([0.02, 0.4]), np.array([[0.002, 0.098], [0.4, 0.6]])  # by item, then user
+    sums = np.zeros((3, 1000, BANDS))
+    sums[0][:, band.py_func(rates)] = 1000
+    sums[1:, :, band.py_func(rates)] = 1000 * chances.repeat([950, 50], 0)
+    agent = Bayes(fairrec_gym.visible(LAUNCH))
+    agent.adopt(MeritPrior.fitted(sums))
+
+    # Two items have had one showing, which was a hit: the first with the harder user. A third is new.
+    counts = np.array([[[1, 1, 0]] * 2] * 2 + [[[*rates, 0]] * 2], float)
+    features = slot_features.py_func(*counts, 0 * counts[0], 0 * counts[0] + 128, 128)
+    beliefs = agent.beliefs(dict(zip(SLOT_FEATURES, features, strict=True), hit_rate=rates[:, None]))
+    posteriors = np.c_[chances, [1, 1]].T * [0.95, 0.05]
+    expected = (posteriors / posteriors.sum(1, keepdims=True) @ chances).T
+    assert beliefs.appeal * agent.prior.mean == pytest.approx(expected, rel=0.15)
 
 
 def test_scores_that_are_kept_through_a_visit_choose_as_fresh_ones_do():
@@ -114,15 +133,16 @@ def test_a_log_of_purchases_can_be_launched():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["bayes", "launcher"])
-def test_a_bound_is_kept(name):
+def test_a_bound_is_kept_and_a_looser_one_buys_precision(name):
     options = {"generations": 5} if name == "launcher" else {}
 
-    def cost(**keywords):
-        run = fairrec_gym.train(name, LAUNCH, steps=20_000, options=options, **SHORT, **keywords)
-        return run.evaluate("validation").summary["cost"]
+    def summary(bound):
+        run = fairrec_gym.train(name, LAUNCH, steps=20_000, options=options, bound=bound, **SHORT)
+        return run.evaluate("validation").summary
 
-    loose = cost(bound=1)
-    assert cost(bound=loose - 0.04) <= loose - 0.04
+    loose, tight = summary(1), summary(0.2)
+    assert tight["cost"] <= 0.2 < loose["cost"]
+    assert loose["precision"] > tight["precision"] + 0.01
 
 
 @pytest.mark.slow

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairrec_gym.agents.merit import Beliefs, MeritPrior, belief_table
+from fairrec_gym.agents.launch.beliefs import Beliefs, Levels
+from fairrec_gym.agents.launch.prior import MeritPrior
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.rewards import fairness_share
 from fairrec_gym.errors import InputError, check_number
@@ -45,12 +46,9 @@ class IndexAgent(Agent):
                 raise InputError(f"{type(self).__name__} has no option {name!r}. It has: {names}.")
             check_number(name, value, 0, 1000)
         self.hyperparameters = {name: grid[len(grid) // 2] for name, grid in self.GRIDS.items()} | fixed
-        self.prior = MeritPrior.fitted(
-            np.array([[2.0], [1], [0], [1], [0.5], [0.5]])
-        )  # as from one even item
+        self.adopt(MeritPrior.uniform())
         self.updates = 0
         self._grids = {name: grid for name, grid in self.GRIDS.items() if name not in fixed}
-        self._full_due = visible.play.horizon * visible.task.arrival_every
         # Under a bound, precision and cost count alike for every user.
         self._fixed_weight = fairness_share(visible.play) if visible.play.bound is None else 0.5
 
@@ -63,7 +61,7 @@ class IndexAgent(Agent):
         raise NotImplementedError
 
     def learn(self, training: Training) -> None:
-        self.prior = MeritPrior.learned(training, self.visible)
+        self.adopt(MeritPrior.learned(training, self.visible))
         self._plan()
         if self._grids:
             self.hyperparameters = training.tune(self._policy_with, self._grids, self.hyperparameters)
@@ -76,21 +74,21 @@ class IndexAgent(Agent):
         return self.prior._asdict() | {name: np.array(value) for name, value in self.hyperparameters.items()}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.prior = MeritPrior(*(state[name] for name in MeritPrior._fields))
+        self.adopt(MeritPrior(*(state[name] for name in MeritPrior._fields)))
         self.hyperparameters = {name: float(state[name]) for name in self.hyperparameters}
 
-    def belief_table(self, observation: Any) -> np.ndarray:
-        ladder = self.prior.ladder(self.visible.settings["weights"])
-        return belief_table(self.prior.posteriors(observation), ladder, self._full_due, observation)
+    def adopt(self, prior: MeritPrior) -> None:
+        full_due = self.visible.play.horizon * self.visible.task.arrival_every
+        self.prior = prior
+        self.levels = Levels.of(prior, self.visible.settings["weights"], full_due)
 
     def beliefs(self, observation: Any) -> Beliefs:
-        return Beliefs(*self.belief_table(observation).swapaxes(0, 1))
+        return Beliefs(*self.levels.table(observation).swapaxes(0, 1))
 
-    def stakes(self, hit_rate: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What a unit of `Beliefs.merit` adds to each user's reward, and what a unit of cost takes."""
+    def stakes(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What a unit of `Beliefs.appeal` adds to each user's reward, and what a unit of cost takes."""
         weight = eta if self._fixed_weight is None else np.full_like(eta, self._fixed_weight)
-        worth = self.prior.hit_relevance * self.prior.mean * self.prior.keenness_sum(hit_rate)
-        return ((1 - weight) * worth).astype(np.float32), weight
+        return ((1 - weight) * self.prior.hit_relevance * self.prior.mean).astype(np.float32), weight
 
     def _plan(self) -> None:
         """Between learning the prior and tuning."""

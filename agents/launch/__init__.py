@@ -1,0 +1,1 @@
+"""`launcher`, and the prior and beliefs that it shares with Launch's rules."""

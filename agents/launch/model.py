@@ -1,0 +1,108 @@
+"""Episodes of Launch as `launcher` imagines them. Merits and hits are drawn from its prior."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairrec_gym.agents.launch.beliefs import (
+    AGE,
+    LEFT,
+    SHOWINGS,
+    F,
+    Levels,
+    believe,
+    fast,
+    fast_inlined,
+    log_posterior,
+    meet,
+)
+from fairrec_gym.agents.launch.network import INPUTS, indices
+from fairrec_gym.agents.launch.prior import LEVELS, band
+from fairrec_gym.draws import fixed_uniform
+from fairrec_gym.engine.rewards import excess
+
+
+class Model(NamedTuple):
+    """Its users are the train users."""
+
+    visits: int
+    horizon: int
+    live_items: int
+    arrival_every: int
+    levels: Levels
+    edges: np.ndarray  # (LEVELS + 1,) of the levels, in the unit of `Beliefs.merit`
+    mean_merit: float
+    hit_rates: np.ndarray  # (users,), as are the next three
+    keenness: np.ndarray
+    worths: np.ndarray
+    weights: np.ndarray
+
+
+@fast
+def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, key: int) -> float:
+    """Of an episode whose items have these `merits`, over the mean, up to a constant.
+
+    An item's next hit comes when its chance of having had none falls below a draw. So two networks that
+    show it to other users meet nearly the same luck, and far fewer episodes tell them apart.
+    """
+    live, every, levels = model.live_items, model.arrival_every, model.levels
+    tick = F(1 / (live * every))
+    beliefs = np.zeros((LEFT + 1, live), F)
+    posteriors = np.empty((live, LEVELS), F)
+    work = np.empty((INPUTS, live), F)
+    scores = np.empty(live, F)
+    items = np.empty(live, np.int64)
+    counts = np.empty((live, 3), F)  # showings, hits and expected hits
+    luck = np.empty(live)
+    item_levels = np.searchsorted(model.edges[1:-1], merits)
+    total, arrived = 0.0, 0
+    for visit in range(model.visits):
+        while arrived < live + visit // every:
+            slot = arrived % live
+            items[slot] = arrived
+            counts[slot] = 0
+            luck[slot] = fixed_uniform(key, arrived, 0)
+            beliefs[AGE, slot] = 0
+            beliefs[LEFT, slot] = tick * (min((arrived + 1) * every, model.visits) - visit)
+            _update(levels, counts, posteriors, beliefs, slot)
+            arrived += 1
+        user = int(fixed_uniform(key + 1, visit, 0) * len(model.hit_rates))
+        user_band = band(model.hit_rates[user])
+        meet(levels, posteriors, beliefs, user_band)
+        indices(
+            parameters, beliefs, model.keenness[user], model.worths[user], model.weights[user], work, scores
+        )
+        for _ in range(model.horizon):
+            slot = int(scores.argmax())
+            scores[slot] = -1e30
+            item = items[slot]
+            level = item_levels[item]
+            appeal = levels.appeals[user_band, level] * merits[item] / levels.merits[level]
+            counts[slot, 0] += 1
+            counts[slot, 2] += model.hit_rates[user]
+            luck[slot] /= max(1 - appeal * model.mean_merit, 0.01)
+            if luck[slot] > 1:
+                counts[slot, 1] += 1
+                luck[slot] = fixed_uniform(key, item, int(counts[slot, 1]))
+            _update(levels, counts, posteriors, beliefs, slot)
+            # Under equal weights, claims have no range.
+            claim = merits[item] if levels.claim_ranges[level] else 1.0
+            due = levels.full_due * claim * (beliefs[AGE, slot] + beliefs[LEFT, slot])
+            total += model.worths[user] * appeal - model.weights[user] * excess(counts[slot, 0], due, 1.0)
+        for slot in range(live):
+            beliefs[AGE, slot] += tick
+            beliefs[LEFT, slot] -= tick
+    return total
+
+
+@fast_inlined
+def _update(
+    levels: Levels, counts: np.ndarray, posteriors: np.ndarray, beliefs: np.ndarray, slot: int
+) -> None:
+    beliefs[SHOWINGS, slot] = counts[slot, 0] / levels.full_due
+    log_posterior(levels, counts[slot, 0], counts[slot, 1], counts[slot, 2], posteriors[slot])
+    for level in range(LEVELS):
+        posteriors[slot, level] = np.exp(posteriors[slot, level])
+    believe(levels, posteriors, beliefs, slot)
