@@ -120,12 +120,13 @@ class Batch:
         self._parts.restart(self._rules, self.state)
         self._form.expire()
 
-    def set_counts(self, shown: np.ndarray, hits: np.ndarray) -> None:
-        """Each group's exposure and hits so far, (rows, l), for an episode that is shared with others.
-
-        What was written into the batch's `availability` since the last step holds from now on too.
-        """
+    def refresh_availability(self) -> None:
+        """Applies what was written into the batch's `availability` since the last step."""
         self._parts.closures.update()
+        self._form.expire()
+
+    def set_counts(self, shown: np.ndarray, hits: np.ndarray) -> None:
+        """Each group's exposure and hits so far, (rows, l), for an episode that is shared with others."""
         self.state.shown_counts[:] = shown
         self.state.hit_counts[:] = hits
         self.state.cursors["elapsed"] = shown.sum(-1).round()

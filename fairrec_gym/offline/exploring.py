@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -65,17 +66,24 @@ def replay(run: Run, log: Log) -> Iterator[tuple[slice, int, Transition, np.ndar
     items = log.by_episode(log.items)
     is_logged = log.by_episode(np.ones(len(log), bool))
     for part in _parts(run, len(log.seeds)):
-        batch, choose = _start(run, log.seeds[part])
-        for step in range(is_logged[part].sum(1).max()):
-            observations = batch.observe_flat()
-            context = batch.context()
-            greedy = choose(observations, context)
-            steps = batch.step(actions[part, step])
-            if (steps["item"][:, 0] != items[part, step])[is_logged[part, step]].any():
+        transitions = _follow(run, log.seeds[part], actions[part])
+        for step, (transition, greedy) in enumerate(islice(transitions, is_logged[part].sum(1).max())):
+            if (transition.steps["item"][:, 0] != items[part, step])[is_logged[part, step]].any():
                 raise InputError(
                     "The logged actions show other items in this release. Collect the data again."
                 )
-            yield part, step, Transition(observations, context, actions[part, step], steps), greedy
+            yield part, step, transition, greedy
+
+
+def _follow(run: Run, seeds: np.ndarray, actions: np.ndarray) -> Iterator[tuple[Transition, np.ndarray]]:
+    batch, choose = _start(run, seeds)
+    chosen = []
+
+    def logged_actions(observations: np.ndarray, context: Context) -> np.ndarray:
+        chosen.append(choose(observations, context))
+        return actions[:, len(chosen) - 1]
+
+    return ((transition, chosen[-1]) for transition in rollout(batch, logged_actions))
 
 
 def _parts(run: Run, episodes: int) -> Iterator[slice]:

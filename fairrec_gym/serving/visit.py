@@ -79,6 +79,7 @@ class Visit:
         batch = self._batch
         visible = batch.visible
         self._closed[0] = self._unoffered | self._live.retired | excluded
+        batch.refresh_availability()
         self._episode = self._exposure.next_episode(self._episode)
         batch.set_counts(*self._episode.counts[:, : len(visible.targets)])
         context = batch.context()
