@@ -19,12 +19,15 @@ def export(
     unfinished: Annotated[
         bool, typer.Option("--unfinished", help="Accept a run that was stopped early.")
     ] = False,
+    compare: Annotated[
+        bool, typer.Option(help="Test an agent that cannot be refitted beside quota, by training it again.")
+    ] = True,
     keywords: Keywords = None,
 ) -> None:
     """Write what is needed to serve a run to real users, with no simulator."""
     from fairrec_gym.serving.export import export_run
 
-    arguments: dict[str, Any] = {"rated": rated, "unfinished": unfinished}
+    arguments: dict[str, Any] = {"rated": rated, "unfinished": unfinished, "compare": compare}
     export_run(run, out, **arguments | env_keywords(keywords))
     typer.echo(f"Saved in {out}. Open it with fairrec_gym.Recommender.")
 

@@ -54,7 +54,7 @@ NAMED = AGENTS | {
 }
 OUR_NAMES = {*NAMED, *Launch.own_agents}  # on any task
 # An agent is written for one form of action and observation.
-FORM = ("action", "observation", "observe_mask")
+FORM: tuple[str, ...] = ("action", "observation", "observe_mask")
 # What an agent may ask for. Any other keyword would give it another task than its rivals'.
 ITS_OWN = (*FORM, "candidates", "group_actions", "reward", "fairness_weight", "bound")
 

@@ -22,7 +22,7 @@ from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import Run, load_run
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import FoldIn
-from fairrec_gym.serving.held_out import as_quota, comparison, split_off_test
+from fairrec_gym.serving.held_out import as_quota, measured, split_off_test, trained_on
 from fairrec_gym.serving.ids import warn_of
 from fairrec_gym.serving.recommender import Recommender
 from fairrec_gym.serving.served_agent import is_rule, predictor_of
@@ -40,6 +40,7 @@ def export_run(
     *,
     rated: Literal["log", "visible"] = "log",
     unfinished: bool = False,
+    compare: bool = True,
     **keywords: Any,
 ) -> None:
     """Writes what a `Recommender` needs of a saved run. It holds no simulator.
@@ -48,9 +49,10 @@ def export_run(
         path: The run's folder.
         out: A new folder.
         rated: With "log", the agent gets the whole log, and a rule's predictor is fitted again on that alone.
-            An agent that cannot be refitted is measured beside `quota` on real ratings, and the result is
-            printed. With "visible", the folder has no hidden rating, and chooses as `evaluate` did.
+            With "visible", the folder has no hidden rating, and chooses as `evaluate` did.
         unfinished: Whether to accept a run that was stopped early, at its best checkpoint so far.
+        compare: Whether to print how an agent that cannot be refitted does beside `quota`, on real ratings.
+            That takes as long as its training did.
         keywords: As for `load_run`.
     """
     check_choice("rated", rated, ("log", "visible"))
@@ -77,8 +79,8 @@ def export_run(
         if not is_as_trained:
             log = run.scenario.world.answers.log
             refits = _can_refit(run.agent)
-            if not refits:
-                print(_beside_quota(log, trained))
+            if compare and not refits:
+                print(_beside_quota(run, trained))
             _write_on(log, trained, refits, scratch)
         Recommender(scratch, device="cpu")  # What cannot be loaded fails here, and not where it is served.
 
@@ -132,15 +134,23 @@ def _write_on(log: Ratings, trained: Bundle, refits: bool, folder: Path) -> None
     replace(whole, folder=folder, unrated=Offers.all_but(log), has_whole_log=True).write(agent)
 
 
-def _beside_quota(log: Ratings, trained: Bundle) -> str:
-    """Each is exported as it would be, but from a log without the ratings that it is measured on."""
-    known, held_out = split_off_test(log, trained.visible)
-    scratch = trained.folder.parent
-    quota = replace(as_quota(trained), folder=scratch / "trained quota")
-    quota.write(agent_class("quota")(quota.visible))
-    _write_on(known, trained, False, scratch / "agent")
-    _write_on(known, quota, True, scratch / "quota")
-    return comparison(trained.agent, scratch / "agent", scratch / "quota", held_out)
+def _beside_quota(run: Run, trained: Bundle) -> str:
+    """Each is trained and exported as it would be, but from a log without the ratings that measure it."""
+    opening = f"{trained.agent} cannot be fitted again on real ratings alone"
+    rivals = {trained.agent: trained, "quota": as_quota(trained)}
+    lines = [f"{opening}. Trained without the test users' held-out ratings, and tested on those:"]
+    try:
+        known, held_out = split_off_test(run.scenario.world.answers.log, trained.visible)
+        for number, (name, bundle) in enumerate(rivals.items()):
+            is_quota = bundle is not trained
+            folder = trained.folder.with_name(f"rival {number}")
+            twin = replace(bundle, folder=folder / "trained")
+            twin.write(agent_class("quota")(twin.visible) if is_quota else trained_on(known, run))
+            _write_on(known, twin, is_quota, folder / "served")
+            lines.append(f"  {name}: {measured(folder / 'served', held_out)}")
+    except InputError as error:
+        return f"{opening}, nor measured on them. {error}"
+    return "\n".join(lines)
 
 
 def _can_refit(agent: Agent) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +11,18 @@ import numpy as np
 from fairrec_gym.data.negative_sampling import with_uniform_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
+from fairrec_gym.evaluation.generators import global_draws_undone
 from fairrec_gym.evaluation.metrics import disparity
+from fairrec_gym.harness.agent import Agent, learns
+from fairrec_gym.harness.runs import Run, train_in
+from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.recommender import Recommender
+from fairrec_gym.world.build import answering_from
 from fairrec_gym.world.visible import Visible
 
 _MOST_USERS = 500
+_TOO_FEW = "Too few of the test users' ratings are held out."
 
 
 def split_off_test(log: Ratings, visible: Visible) -> tuple[Ratings, Ratings]:
@@ -25,6 +32,8 @@ def split_off_test(log: Ratings, visible: Visible) -> tuple[Ratings, Ratings]:
         of_test_user = np.isin(ratings.user_rows, visible.splits["test"])
         return of_test_user & ~np.isin(ratings.pairs, visible.ratings.pairs)
 
+    if not is_held_out(log).any():
+        raise InputError(_TOO_FEW)
     # Another seed, since agents are fitted on the misses that the default one draws.
     whole = with_uniform_misses(log, seed=1) if visible.settings.get("feedback") == "implicit" else log
     return log.select(~is_held_out(log)), whole.select(is_held_out(whole))
@@ -37,22 +46,25 @@ def as_quota(bundle: Bundle) -> Bundle:
     return replace(bundle, agent="quota", options={}, visible=for_items)
 
 
-def comparison(agent: str, folder: Path, quota_folder: Path, held_out: Ratings) -> str:
-    """For the user to read."""
-    opening = f"{agent} cannot be fitted again on real ratings alone"
-    try:
-        ours = _measured(folder, held_out)
-    except InputError as error:
-        return f"{opening}, nor measured on them. {error}"
-    return (
-        f"{opening}. On the test users' held-out ratings:\n"
-        f"  {agent}: {ours}\n"
-        f"  quota: {_measured(quota_folder, held_out)}\n"
-        f"The simulator was fitted on these ratings too. If {agent} learned from it, its figure is flattered."
+def trained_on(known: Ratings, run: Run) -> Agent:
+    """The run's agent, trained again. Its own simulator was fitted on the held-out ratings too."""
+    if not learns(run.agent):
+        return run.agent
+    if isinstance(run.agent, OfflineAgent):
+        raise InputError("Its data set was logged in a simulator that had seen the held-out ratings.")
+    record = run.record
+    print(
+        f"Training {record['agent']} again, to test it on real ratings. --no-compare skips this.",
+        file=sys.stderr,
     )
+    world = answering_from(known, run.scenario.world, run.scenario.config.world)
+    steps = record["steps"] if record["finished"] else max(record["steps_taken"], 1)
+    with global_draws_undone():
+        scenario = replace(run.scenario, world=world)
+        return train_in(scenario, record["agent"], steps, record["seed"], record["options"], "auto").agent
 
 
-def _measured(folder: Path, held_out: Ratings) -> str:
+def measured(folder: Path, held_out: Ratings) -> str:
     """Each test user is offered their held-out items alone, and shown at most half of them."""
     recommender = Recommender(folder)
     visible = recommender.visible
@@ -70,7 +82,7 @@ def _measured(folder: Path, held_out: Ratings) -> str:
         recommender.end_visit(user)
     answers = len(recommender.ratings())
     if not answers:
-        raise InputError("Too few of the test users' ratings are held out.")
+        raise InputError(_TOO_FEW)
     groups = recommender.exposure()
     gap = disparity(groups["exposure"].to_numpy(), visible.targets)
     return f"precision {groups['hits'].sum() / answers:.3f} and disparity {gap:.3f}, over {answers:,} answers"

@@ -142,6 +142,12 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
     )
 
 
+def answering_from(log: Ratings, world: World, settings: WorldSettings) -> World:
+    """The same world, but with its simulator fitted on `log`, a part of the world's own."""
+    model = _model(lambda: shuffle_items(load_log(settings)[0].ratings, world.seed), log, settings)
+    return replace(world, answers=replace(world.answers, log=log, model=model))
+
+
 def log_part(real: Ratings, settings: WorldSettings) -> Ratings:
     """The real ratings that anything may be fitted to: all of them, or a full matrix's thin sample."""
     if not settings.is_full_matrix:
@@ -217,12 +223,13 @@ def _answers(real: Callable[[], Ratings], triples: str, settings: WorldSettings)
     log_key = [triples, seed, *settings.sampling]
     log = unpack(cached("answers", log_key, lambda: pack(log_part(real(), settings))))
 
-    def fit() -> Arrays:
-        known = real() if settings.has_real_answers else log
-        informed = copy(simulator)
-        if isinstance(informed, SelectionModel) and informed.random_hit_rate is None:
-            informed.random_hit_rate = random_hit_rate(real(), log, settings)
-        return Answers.fitted(known, informed, stream(seed, "simulator")).model
-
     key = [*log_key, simulator.fit_key(), *settings.prior_key, *_code(name)]
-    return Answers(log, simulator, _cached_for(name, "simulator", key, fit))
+    return Answers(log, simulator, _cached_for(name, "simulator", key, lambda: _model(real, log, settings)))
+
+
+def _model(real: Callable[[], Ratings], log: Ratings, settings: WorldSettings) -> Arrays:
+    known = real() if settings.has_real_answers else log
+    simulator = copy(settings.simulator_part)
+    if isinstance(simulator, SelectionModel) and simulator.random_hit_rate is None:
+        simulator.random_hit_rate = random_hit_rate(real(), log, settings)
+    return Answers.fitted(known, simulator, stream(settings.world_seed, "simulator")).model

@@ -34,7 +34,7 @@ def exported(tmp_path_factory):
         run = train(agent, env_id, steps=steps, options=options, out=folder, **defaults | groups | keywords)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(fold_in, "_STRENGTHS", [1.0])  # test_fold_in.py tries them all
-            export_run(folder, folder / "served", rated=rated, **groups)
+            export_run(folder, folder / "served", rated=rated, compare=False, **groups)
         return run, folder / "served"
 
     return export

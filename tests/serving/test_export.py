@@ -47,7 +47,6 @@ def test_an_agent_that_cannot_be_refitted_is_measured_beside_quota(exported, tmp
     measured = re.findall(r"(\w+): precision (\S+) and disparity \S+ over (\d+) answers", output)
     assert [name for name, _, _ in measured] == ["bandit", "quota"]
     assert measured[0][2] == measured[1][2]
-    assert "flattered" in output
     # Both choose the better half of what is held out.
     assert all(float(precision) > (LOG["rating"] >= 4).mean() for _, precision, _ in measured)
 
@@ -64,9 +63,33 @@ def test_both_get_all_of_the_log_but_what_they_are_measured_on(tmp_path, monkeyp
         assert not np.isin(held_out.pairs, visible.ratings.pairs).any()
         counts.append(len(visible.ratings) + (held_out.liked.sum() if keywords else len(held_out)))
 
-    monkeypatch.setattr("fairrec_gym.serving.held_out._measured", measured)
+    monkeypatch.setattr("fairrec_gym.serving.export.measured", measured)
     export_run(tmp_path / "run", tmp_path / "served", ratings=log)
     assert counts == [len(log)] * 2
+
+
+def test_the_agent_that_is_measured_has_learned_nothing_from_the_held_out_ratings(tmp_path, monkeypatch):
+    """They are turned upside down. That reaches the exported agent through its simulator, and no further."""
+    tested = []
+
+    def measured(folder, held_out):
+        tested.append((held_out, (folder / "agent/weights.safetensors").read_bytes()))
+
+    def exported_weights(log, folder):
+        train("bandit", CUSTOM, steps=640, ratings=log, horizon=4, out=folder)
+        export_run(folder, folder / "served", ratings=log)
+        return (folder / "served/agent/weights.safetensors").read_bytes()
+
+    monkeypatch.setattr("fairrec_gym.serving.export.measured", measured)
+    first = exported_weights(LOG, tmp_path / "first")
+    held_out = tested[0][0]
+    pairs = zip(held_out.users.ids[held_out.user_rows], held_out.items.ids[held_out.item_rows], strict=True)
+    is_held_out = pd.MultiIndex.from_frame(LOG[["user", "item"]]).isin(list(pairs))
+    second = exported_weights(
+        LOG.assign(rating=LOG["rating"].mask(is_held_out, 6 - LOG["rating"])), tmp_path / "second"
+    )
+    assert first != second
+    assert tested[0][1] == tested[2][1]
 
 
 def test_a_missed_bound_is_named(tmp_path):
