@@ -16,6 +16,7 @@ from fairrec_gym.world.visible import Visible
 
 LEVELS = 16  # of merit
 BANDS = 64  # of a user's visible hit rate
+_SHARE_BELOW_MEAN = 0.42  # of the levels
 _EM_ROUNDS = 100
 _PSEUDO_ITEMS = 0.2  # at each level, so that none is ruled out
 _CENTRING_ROUNDS = 20
@@ -64,9 +65,7 @@ class MeritPrior(NamedTuple):
     def fitted(cls, sums: np.ndarray) -> MeritPrior:
         """From (3, items, BANDS): the showings, the hits and the summed relevance."""
         showings, hits, relevance = sums.sum(2)
-        # Most items are poor and a few are very good, so the levels lie closer together at the bottom.
-        edges = np.linspace(0, 1, LEVELS + 1) ** 3
-        edges *= min(((hits + 1) / (showings + 1)).max() / _middles(edges)[-1], 1)
+        edges = _edges((hits + 1) / (showings + 2))
         levels = _middles(edges)
         logs = np.outer(hits, np.log(levels)) + np.outer(showings - hits, np.log1p(-levels))
         likelihoods = np.exp(logs - logs.max(1, keepdims=True))
@@ -91,6 +90,13 @@ class MeritPrior(NamedTuple):
     def keenness(self, hit_rates: np.ndarray) -> np.ndarray:
         """Each user's chance of liking an item that was never shown, over an average user's."""
         return (self.hit_chances @ self.chances / self.mean).astype(np.float32)[band.py_func(hit_rates)]
+
+
+def _edges(merits: np.ndarray) -> np.ndarray:
+    """Levels lie closest together where most items are. The best item is in the middle of the top one."""
+    power = np.log(merits.mean() / merits.max()) / np.log(_SHARE_BELOW_MEAN)
+    edges = np.linspace(0, 1, LEVELS + 1) ** np.clip(power, 1 / 4, 4)
+    return edges * min(merits.max() / _middles(edges)[-1], 1)
 
 
 def _middles(edges: np.ndarray) -> np.ndarray:

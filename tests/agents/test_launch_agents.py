@@ -33,6 +33,17 @@ def test_the_prior_is_the_train_pools_spread_of_merit():
     assert 100_000 <= run.training["steps_taken"] < 100_256
 
 
+@pytest.mark.parametrize("shape", [(1, 50), (1, 1), (20, 3), (50, 1)])
+def test_the_prior_fits_whether_few_items_are_liked_or_nearly_all(shape):
+    merits = np.random.default_rng(0).beta(*shape, 2000)
+    sums = np.zeros((3, len(merits), BANDS))
+    sums[0, :, 30] = 2000
+    sums[1:, :, 30] = 2000 * merits
+    prior = MeritPrior.fitted(sums)
+    assert prior.mean == pytest.approx(merits.mean(), abs=0.1 * merits.std())
+    assert np.sqrt(prior.chances @ prior.levels**2 - prior.mean**2) == pytest.approx(merits.std(), rel=0.2)
+
+
 @pytest.mark.parametrize("weights", ["merit", "equal"])
 def test_beliefs_follow_bayes_rule_for_any_number_of_slots(weights):
     """Beside a fine grid of merits, for items with (showings, hits) of (0, 0), (12, 9) and (20, 2)."""
