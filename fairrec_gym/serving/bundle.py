@@ -126,7 +126,7 @@ class Bundle:
             visible,
             Offers(stored["rated_starts"], stored["rated_items"], False),
             Offers(stored["eligible_starts"], stored["eligible_items"], True) if has_eligible else None,
-            record["lowest_hit"],
+            np.float64(record["lowest_hit"]),  # as in Answers
             FoldIn(*(stored[f"fold_in_{field.name}"] for field in fields(FoldIn))),
             record["whole_log"],
         )

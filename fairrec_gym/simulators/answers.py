@@ -33,8 +33,9 @@ class Answers:
 
     @cached_property
     def lowest_hit(self) -> float:
+        """NumPy would round a plain float to a float32 rating's precision, and so to the best miss."""
         own = self.simulator.lowest_hit(self.model)
-        return float(np.float32(self.log.scale.liked)) if own is None else own
+        return np.float64(np.float32(self.log.scale.liked) if own is None else own)
 
     @cached_property
     def best_miss(self) -> float:

@@ -224,3 +224,10 @@ def test_what_cannot_be_served_says_why(exported, tmp_path):
     (shutil.copytree(folder, tmp_path / "copy") / "arrays.safetensors").write_bytes(b"")
     with pytest.raises(InputError, match=r"damaged \(arrays"):
         Recommender(tmp_path / "copy")
+
+
+def test_the_best_miss_is_no_hit_where_anything_above_it_is_one(exported):
+    recommender = Recommender(exported("quota", protocol="published")[1])
+    for rating, hits in ((3, 0), (3.5, 1)):
+        play(recommender, LOG["user"][0], 1, rating)
+        assert recommender.exposure()["hits"].sum() == hits
