@@ -73,16 +73,16 @@ def export_run(
     if is_launch:
         print("A Launch run serves no item of the log. List the new ones with add_item().")
     is_as_trained = is_launch or rated == "visible"
+    refits = _can_refit(run.agent)
     with storage.replacing(out) as scratch, tempfile.TemporaryDirectory(dir=scratch.parent) as temporary:
         trained = _as_trained(run, scratch if is_as_trained else Path(temporary, "trained"))
         trained.write(run.agent)
         if not is_as_trained:
-            log = run.scenario.world.answers.log
-            refits = _can_refit(run.agent)
-            if compare and not refits:
-                print(_beside_quota(run, trained))
-            _write_on(log, trained, refits, scratch)
+            _write_on(run.scenario.world.answers.log, trained, refits, scratch)
         Recommender(scratch, device="cpu")  # What cannot be loaded fails here, and not where it is served.
+    if compare and not (is_as_trained or refits):  # Last, since it is slow and may be interrupted.
+        with tempfile.TemporaryDirectory(dir=out.parent) as temporary:
+            print(_beside_quota(run, trained, Path(temporary)))
 
 
 def _check_servable(run: Run, unfinished: bool) -> None:
@@ -134,7 +134,7 @@ def _write_on(log: Ratings, trained: Bundle, refits: bool, folder: Path) -> None
     replace(whole, folder=folder, unrated=Offers.all_but(log), has_whole_log=True).write(agent)
 
 
-def _beside_quota(run: Run, trained: Bundle) -> str:
+def _beside_quota(run: Run, trained: Bundle, scratch: Path) -> str:
     """Each is trained and exported as it would be, but from a log without the ratings that measure it."""
     opening = f"{trained.agent} cannot be fitted again on real ratings alone"
     rivals = {trained.agent: trained, "quota": as_quota(trained)}
@@ -143,13 +143,17 @@ def _beside_quota(run: Run, trained: Bundle) -> str:
         known, held_out = split_off_test(run.scenario.world.answers.log, trained.visible)
         for number, (name, bundle) in enumerate(rivals.items()):
             is_quota = bundle is not trained
-            folder = trained.folder.with_name(f"rival {number}")
+            folder = scratch / str(number)
             twin = replace(bundle, folder=folder / "trained")
             twin.write(agent_class("quota")(twin.visible) if is_quota else trained_on(known, run))
             _write_on(known, twin, is_quota, folder / "served")
             lines.append(f"  {name}: {measured(folder / 'served', held_out)}")
     except InputError as error:
         return f"{opening}, nor measured on them. {error}"
+    if trained.visible.encoder == "own":
+        lines.append(
+            "Both read your own vectors. If those were fitted on held-out ratings, both figures are too high."
+        )
     return "\n".join(lines)
 
 

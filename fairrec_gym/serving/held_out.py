@@ -59,9 +59,12 @@ def trained_on(known: Ratings, run: Run) -> Agent:
     )
     world = answering_from(known, run.scenario.world, run.scenario.config.world)
     steps = record["steps"] if record["finished"] else max(record["steps_taken"], 1)
-    with global_draws_undone():
-        scenario = replace(run.scenario, world=world)
-        return train_in(scenario, record["agent"], steps, record["seed"], record["options"], "auto").agent
+    scenario = replace(run.scenario, world=world)
+    try:
+        with global_draws_undone():
+            return train_in(scenario, record["agent"], steps, record["seed"], record["options"], "auto").agent
+    except Exception as error:  # A user's learn() may not bear a second call, and the export is sound anyway.
+        raise InputError(f"Training it again failed with {type(error).__name__}: {error}") from error
 
 
 def measured(folder: Path, held_out: Ratings) -> str:

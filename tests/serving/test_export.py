@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
 from fairrec_gym import InputError, Recommender, export_run, train
+from fairrec_gym.baselines.bandit import ItemBandit
 from fairrec_gym.cli import app
 from fairrec_gym.data.side_files import read_users
 from tests.logs import CUSTOM
@@ -90,6 +92,24 @@ def test_the_agent_that_is_measured_has_learned_nothing_from_the_held_out_rating
     )
     assert first != second
     assert tested[0][1] == tested[2][1]
+
+
+class LearnsOnce(ItemBandit):
+    def __init__(self, visible, seed, logs):
+        super().__init__(visible, seed)
+        self.logs = logs
+
+    def learn(self, training):
+        Path(self.logs).mkdir()
+        super().learn(training)
+
+
+def test_an_agent_that_cannot_be_trained_again_is_still_exported(tmp_path, capsys):
+    options = {"logs": str(tmp_path / "logs")}
+    train(LearnsOnce, CUSTOM, steps=64, options=options, ratings=LOG, horizon=4, out=tmp_path / "run")
+    export_run(tmp_path / "run", tmp_path / "served", ratings=LOG)
+    assert "Training it again failed with FileExistsError" in capsys.readouterr().out
+    assert Recommender(tmp_path / "served").recommend(USERS[0]) in ITEMS
 
 
 def test_a_missed_bound_is_named(tmp_path):
