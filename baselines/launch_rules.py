@@ -35,7 +35,7 @@ class Greedy(IndexAgent):
     """The usual loop: whatever has done best so far."""
 
     def scores(self, observation: Any, context: Context) -> np.ndarray:
-        return self.beliefs(observation).merit
+        return self.beliefs(observation, context).merit
 
 
 class Thompson(IndexAgent):
@@ -44,7 +44,7 @@ class Thompson(IndexAgent):
     GRIDS: ClassVar = {"boldness": powers_of_two(-3, 4, 0.5)}
 
     def scores(self, observation: Any, context: Context, boldness: float) -> np.ndarray:
-        posteriors = self.levels.posteriors(observation)
+        posteriors = self.levels.posteriors(observation, context)
         below = posteriors.cumsum(2)
         marks = draws(self.seed, context)
         level = (below[..., :-1] < (marks * below[..., -1])[..., None]).sum(2)
@@ -62,7 +62,7 @@ class UpperConfidenceBound(IndexAgent):
     GRIDS: ClassVar = {"optimism": powers_of_two(-1, 7, 0.5)}
 
     def scores(self, observation: Any, context: Context, optimism: float) -> np.ndarray:
-        beliefs = self.beliefs(observation)
+        beliefs = self.beliefs(observation, context)
         bonus = np.sqrt(beliefs.merit / (self.levels.full_due * beliefs.showings + 1))
         return beliefs.appeal + optimism * bonus
 
@@ -73,7 +73,7 @@ class FairCo(IndexAgent):
     GRIDS: ClassVar = {"gain": powers_of_two(-4, 3, 0.25), "optimism": [0, *powers_of_two(-2, 3.5, 0.5)]}
 
     def scores(self, observation: Any, context: Context, gain: float, optimism: float) -> np.ndarray:
-        beliefs = self.beliefs(observation)
+        beliefs = self.beliefs(observation, context)
         worth, weight = self.stakes(observation["diversity"])
         bonus = self.prior.keenness(observation["hit_rate"]) * beliefs.spread
         lag = beliefs.claim * beliefs.age - beliefs.showings
@@ -91,7 +91,7 @@ class Bayes(IndexAgent):
         return worth * appeal - price * weight * cost
 
     def _appeal_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
-        beliefs = self.beliefs(observation)
+        beliefs = self.beliefs(observation, context)
         return beliefs.appeal, beliefs.cost
 
 

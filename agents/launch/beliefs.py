@@ -1,4 +1,4 @@
-"""What Launch's agents believe of the live items, by Bayes' rule from the observation alone."""
+"""What Launch's agents believe of the live items, by Bayes' rule from the episode's showings so far."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from fairrec_gym.agents.launch.prior import LEVELS, MeritPrior, band
 from fairrec_gym.compiled import jit
-from fairrec_gym.tasks.launch import SLOT_FEATURES
+from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.state import EMPTY
 
 F = np.float32
-_LEAST_LOG = F(-40)  # Smaller chances are slow to multiply.
+_LEAST_CHANCE = F(1e-20)  # Smaller numbers are slow.
 fast = jit(cache=True, fastmath=True, error_model="numpy")
 fast_inlined = jit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 
@@ -39,10 +40,9 @@ class Levels(NamedTuple):
     merits: np.ndarray
     claims: np.ndarray
     claim_ranges: np.ndarray
-    log_prior: np.ndarray
-    appeals: np.ndarray  # (BANDS, LEVELS), as are the next two
-    log_hit: np.ndarray
-    log_miss: np.ndarray
+    prior: np.ndarray
+    appeals: np.ndarray  # (BANDS, LEVELS)
+    likelihoods: np.ndarray  # (2, BANDS, LEVELS) of a miss, and of a hit
 
     @classmethod
     def of(cls, prior: MeritPrior, weights: str, full_due: int) -> Levels:
@@ -52,22 +52,21 @@ class Levels(NamedTuple):
             merits,
             merits if by_merit else np.ones(LEVELS),
             by_merit * np.diff(prior.edges) / prior.mean,
-            np.log(prior.chances),
+            prior.chances,
             prior.hit_chances / prior.mean,
-            np.log(prior.hit_chances),
-            np.log1p(-prior.hit_chances),
+            np.array([1 - prior.hit_chances, prior.hit_chances]),
         )
         return cls(F(full_due), *(table.astype(F) for table in tables))
 
-    def posteriors(self, observation: Any) -> np.ndarray:
-        """(rows, slots, LEVELS), each up to a factor."""
-        counts = (np.expm1(observation[name], dtype=F) for name in SLOT_FEATURES[:3])
-        logs = _log_posteriors(self, *counts)
-        return np.exp(logs, out=logs)
+    def posteriors(self, observation: Any, context: Context) -> np.ndarray:
+        """(rows, slots, LEVELS)."""
+        showings = np.rint(np.expm1(observation["candidate_log_showings"])).astype(np.int64)
+        episode = (context.extras[name] for name in ("slot_items", "items", "hit_rates", "hits"))
+        return _posteriors(self, showings, *episode)
 
-    def table(self, observation: Any) -> np.ndarray:
+    def table(self, observation: Any, context: Context) -> np.ndarray:
         """The `Beliefs`, as (rows, 8, slots)."""
-        posteriors = self.posteriors(observation)
+        posteriors = self.posteriors(observation, context)
         table = np.empty((len(posteriors), len(Beliefs._fields), posteriors.shape[1]), F)
         table[:, SHOWINGS] = np.expm1(observation["candidate_log_showings"]) / self.full_due
         table[:, AGE] = observation["candidate_age"]
@@ -77,31 +76,24 @@ class Levels(NamedTuple):
 
 
 @fast_inlined
-def log_posterior(levels: Levels, showings: Any, hits: Any, expected_hits: Any, out: np.ndarray) -> None:
-    """The users that an item met are taken to have had their mean hit rate, which is all that is observed."""
-    met = band(expected_hits / max(showings, F(1)))
-    misses = showings - hits
-    highest = F(-1e30)
+def learn(levels: Levels, posteriors: np.ndarray, slot: int, user_band: int, hit: bool) -> None:
+    """Takes one answer into `posteriors` (slots, LEVELS)."""
+    total = F(0)
     for level in range(LEVELS):
-        out[level] = (
-            levels.log_prior[level] + hits * levels.log_hit[met, level] + misses * levels.log_miss[met, level]
-        )
-        highest = max(highest, out[level])
+        posteriors[slot, level] *= levels.likelihoods[int(hit), user_band, level]
+        total += posteriors[slot, level]
     for level in range(LEVELS):
-        out[level] = max(out[level] - highest, _LEAST_LOG)
+        posteriors[slot, level] = posteriors[slot, level] / total + _LEAST_CHANCE
 
 
 @fast_inlined
 def believe(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, slot: int) -> None:
-    """Normalises a slot's `posteriors` (slots, LEVELS), and fills what follows in `beliefs` (8, slots)."""
+    """Fills what follows from a slot's posterior in `beliefs` (8, slots)."""
     due = levels.full_due * (beliefs[AGE, slot] + beliefs[LEFT, slot])
     showings = levels.full_due * beliefs[SHOWINGS, slot]
-    total = merit = square = claim = cost = F(0)
+    merit = square = claim = cost = F(0)
     for level in range(LEVELS):
-        total += posteriors[slot, level]
-    for level in range(LEVELS):
-        chance = posteriors[slot, level] / total
-        posteriors[slot, level] = chance
+        chance = posteriors[slot, level]
         beyond = (showings + F(0.5) - due * levels.claims[level]) / max(
             due * levels.claim_ranges[level], F(1)
         )
@@ -126,10 +118,31 @@ def meet(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, user_band:
 
 
 @fast
-def _log_posteriors(levels: Levels, showings: Any, hits: Any, expected_hits: Any) -> np.ndarray:
-    out = np.empty((*showings.shape, LEVELS), F)
-    for row, slot in np.ndindex(showings.shape):
-        log_posterior(levels, showings[row, slot], hits[row, slot], expected_hits[row, slot], out[row, slot])
+def _posteriors(levels: Levels, showings: Any, slot_items: Any, items: Any, hit_rates: Any, hits: Any) -> Any:
+    """Reads each episode backwards, until all the showings of its live items are found."""
+    out = np.empty((*slot_items.shape, LEVELS), F)
+    slot_of = np.full(slot_items.max() + 1, EMPTY, np.int16)
+    for row in range(len(out)):
+        posteriors = out[row]
+        unread = 0
+        for slot, item in enumerate(slot_items[row]):
+            if slot_of[item] == EMPTY:
+                slot_of[item] = slot
+                unread += showings[row, slot]
+                for level in range(LEVELS):
+                    posteriors[slot, level] = levels.prior[level]
+        at = items.shape[1]
+        while unread and at:
+            at -= 1
+            item = items[row, at]
+            if 0 <= item < len(slot_of) and slot_of[item] != EMPTY:
+                learn(levels, posteriors, slot_of[item], band(hit_rates[row, at]), hits[row, at])
+                unread -= 1
+        for slot, item in enumerate(slot_items[row]):  # An item may fill several slots.
+            for level in range(LEVELS):
+                posteriors[slot, level] = posteriors[slot_of[item], level]
+        for item in slot_items[row]:
+            slot_of[item] = EMPTY
     return out
 
 

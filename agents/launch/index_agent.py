@@ -82,8 +82,8 @@ class IndexAgent(Agent):
         self.prior = prior
         self.levels = Levels.of(prior, self.visible.settings["weights"], full_due)
 
-    def beliefs(self, observation: Any) -> Beliefs:
-        return Beliefs(*self.levels.table(observation).swapaxes(0, 1))
+    def beliefs(self, observation: Any, context: Context) -> Beliefs:
+        return Beliefs(*self.levels.table(observation, context).swapaxes(0, 1))
 
     def stakes(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What a unit of `Beliefs.appeal` adds to each user's reward, and what a unit of cost takes."""

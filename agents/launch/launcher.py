@@ -43,7 +43,7 @@ class Launcher(IndexAgent):
     def scores(self, observation: Any, context: Context, price: float) -> np.ndarray:
         worths, weights = self.stakes(observation["diversity"][:, 0])
         keenness = self.prior.keenness(observation["hit_rate"][:, 0])
-        table = self.levels.table(observation)
+        table = self.levels.table(observation, context)
         scores = indices_by_row(self.parameters, table, keenness, worths, F(max(price, 1)) * weights)
         # The network mixes fairness into both of its terms, so a low price must shrink all but the hit.
         return scores + max(1 - price, 0) * (worths[:, None] * table[:, APPEAL] - scores)

@@ -14,8 +14,7 @@ from fairrec_gym.agents.launch.beliefs import (
     Levels,
     believe,
     fast,
-    fast_inlined,
-    log_posterior,
+    learn,
     meet,
 )
 from fairrec_gym.agents.launch.network import INPUTS, indices
@@ -54,7 +53,7 @@ def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, ke
     work = np.empty((INPUTS, live), F)
     scores = np.empty(live, F)
     items = np.empty(live, np.int64)
-    counts = np.empty((live, 3), F)  # showings, hits and expected hits
+    hits = np.zeros(len(merits), np.int64)
     luck = np.empty(live)
     item_levels = np.searchsorted(model.edges[1:-1], merits)
     total, arrived = 0.0, 0
@@ -62,11 +61,11 @@ def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, ke
         while arrived < live + visit // every:
             slot = arrived % live
             items[slot] = arrived
-            counts[slot] = 0
             luck[slot] = fixed_uniform(key, arrived, 0)
-            beliefs[AGE, slot] = 0
+            beliefs[SHOWINGS, slot] = beliefs[AGE, slot] = 0
             beliefs[LEFT, slot] = tick * (min((arrived + 1) * every, model.visits) - visit)
-            _update(levels, counts, posteriors, beliefs, slot)
+            posteriors[slot] = levels.prior
+            believe(levels, posteriors, beliefs, slot)
             arrived += 1
         user = int(fixed_uniform(key + 1, visit, 0) * len(model.hit_rates))
         user_band = band(model.hit_rates[user])
@@ -80,29 +79,20 @@ def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, ke
             item = items[slot]
             level = item_levels[item]
             appeal = levels.appeals[user_band, level] * merits[item] / levels.merits[level]
-            counts[slot, 0] += 1
-            counts[slot, 2] += model.hit_rates[user]
             luck[slot] /= max(1 - appeal * model.mean_merit, 0.01)
-            if luck[slot] > 1:
-                counts[slot, 1] += 1
-                luck[slot] = fixed_uniform(key, item, int(counts[slot, 1]))
-            _update(levels, counts, posteriors, beliefs, slot)
+            is_hit = luck[slot] > 1
+            if is_hit:
+                hits[item] += 1
+                luck[slot] = fixed_uniform(key, item, hits[item])
+            beliefs[SHOWINGS, slot] += 1 / levels.full_due
+            learn(levels, posteriors, slot, user_band, is_hit)
+            believe(levels, posteriors, beliefs, slot)
             # Under equal weights, claims have no range.
             claim = merits[item] if levels.claim_ranges[level] else 1.0
             due = levels.full_due * claim * (beliefs[AGE, slot] + beliefs[LEFT, slot])
-            total += model.worths[user] * appeal - model.weights[user] * excess(counts[slot, 0], due, 1.0)
+            cost = excess(levels.full_due * beliefs[SHOWINGS, slot], due, 1.0)
+            total += model.worths[user] * appeal - model.weights[user] * cost
         for slot in range(live):
             beliefs[AGE, slot] += tick
             beliefs[LEFT, slot] -= tick
     return total
-
-
-@fast_inlined
-def _update(
-    levels: Levels, counts: np.ndarray, posteriors: np.ndarray, beliefs: np.ndarray, slot: int
-) -> None:
-    beliefs[SHOWINGS, slot] = counts[slot, 0] / levels.full_due
-    log_posterior(levels, counts[slot, 0], counts[slot, 1], counts[slot, 2], posteriors[slot])
-    for level in range(LEVELS):
-        posteriors[slot, level] = np.exp(posteriors[slot, level])
-    believe(levels, posteriors, beliefs, slot)

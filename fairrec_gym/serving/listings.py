@@ -15,6 +15,7 @@ from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.own import OwnCandidates
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.serving.ledger import LaunchRecord, Ledger
@@ -55,6 +56,20 @@ def as_spelt_in(names: Iterable[str], group: str) -> str:
     return group if group in alike or not alike else alike[0]
 
 
+def _as_episode(items: np.ndarray, table: np.ndarray) -> dict[str, np.ndarray]:
+    """Showings that add up to the ledger's counts. All of an item's users get their mean hit rate."""
+    showings, hits, expected_hits, _ = table
+    slots = np.repeat(np.arange(len(items)), showings.astype(int))
+    columns = {
+        "users": np.full(len(slots), EMPTY, np.int32),
+        "items": items[slots].astype(np.int32),
+        "ratings": np.full(len(slots), np.nan, np.float32),
+        "hit_rates": (expected_hits[slots] / showings[slots]).astype(np.float32),
+        "hits": np.arange(len(slots)) < (showings.cumsum() - showings + hits)[slots],
+    }
+    return {name: column[None] for name, column in columns.items()}
+
+
 def launching(policy: Policy, visible: Visible, ledger: Ledger, hit_rate: float) -> Policy:
     """A Launch policy as one that names an item, with its slots filled from the ledger.
 
@@ -84,7 +99,7 @@ def launching(policy: Policy, visible: Visible, ledger: Ledger, hit_rate: float)
 
         items = np.resize(drawn, (1, slots)).astype(np.int32)
         form = OwnCandidates(ACTION_FORMS[visible.play.action], items, 1)
-        extras = {"slot_items": items, **dict.fromkeys(("users", "items", "ratings"), items[:, :0])}
+        extras = {"slot_items": items} | _as_episode(drawn, table[:, : len(drawn)])
         # Each step has new slots, as only a visit's first has in training.
         moment = replace(context, step=0 * context.step, candidates=form.candidates(), extras=extras)
         action = policy(layout.present(seen), moment)

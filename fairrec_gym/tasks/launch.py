@@ -197,36 +197,42 @@ def _fill(items: NewItems, row: int, slot: int, place: int) -> None:
 
 
 class EpisodeLog(NamedTuple):
-    """The episode's (user, item, rating) so far, for its context."""
+    """The episode's showings so far, for its context."""
 
+    user_hit_rates: np.ndarray  # (users,)
     elapsed: np.ndarray  # (rows,)
-    users: np.ndarray  # (rows, steps), as are the other two
+    users: np.ndarray  # (rows, steps), as are the others
     items: np.ndarray
     ratings: np.ndarray
+    hit_rates: np.ndarray
+    hits: np.ndarray
 
     @classmethod
     def start(cls, task: Any, world: World, rows: int) -> "EpisodeLog":
         shape = rows, task.visits * world.visible.play.horizon
-        tables = (np.zeros(shape, kind) for kind in (np.int32, np.int32, np.float32))
-        return cls(np.zeros(rows, np.int64), *tables)
+        tables = (np.zeros(shape, kind) for kind in (np.int32, np.int32, np.float32, np.float32, bool))
+        return cls(visible_hit_rates(world.visible), np.zeros(rows, np.int64), *tables)
 
     def extras(self) -> dict[str, np.ndarray]:
         longest = self.elapsed.max()
-        return {name: getattr(self, name)[:, :longest] for name in ("users", "items", "ratings")}
+        return {name: getattr(self, name)[:, :longest] for name in self._fields[2:]}
 
     def begin_episode(self, row: int, user: int) -> None:
         self.elapsed[row] = 0
         for at in range(self.users.shape[1]):
             self.users[row, at] = self.items[row, at] = EMPTY
-            self.ratings[row, at] = np.nan
+            self.ratings[row, at] = self.hit_rates[row, at] = np.nan
+            self.hits[row, at] = False
 
     def after_step(self, row: int, step: Any) -> None:
         at = self.elapsed[row]
         self.elapsed[row] += 1
         self.users[row, at] = step.user
+        self.hit_rates[row, at] = self.user_hit_rates[step.user]
         if step.allowed:
             self.items[row, at] = step.item
             self.ratings[row, at] = step.rating
+            self.hits[row, at] = step.hit
 
 
 class Launch(Task):

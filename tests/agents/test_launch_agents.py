@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from fairrec_gym.baselines.launch_rules import Bayes, FairCo
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.offline.estimate import estimate
-from fairrec_gym.tasks.launch import SLOT_FEATURES, Launch, slot_features, visible_hit_rates
+from fairrec_gym.tasks.launch import Launch, visible_hit_rates
 from fairrec_gym.world.new_items import item_pools
 from tests.experiments.sweeps import in_this_process
 from tests.logs import SMALL_LAUNCH, small_log, synthetic
@@ -44,13 +46,28 @@ def test_the_prior_fits_whether_few_items_are_liked_or_nearly_all(shape):
     assert np.sqrt(prior.chances @ prior.levels**2 - prior.mean**2) == pytest.approx(merits.std(), rel=0.2)
 
 
+def beliefs_after(agent, answers, slots, hit_rates):
+    """`answers` are (item, its user's hit rate, hit). Each row has a next user of one of `hit_rates`."""
+    items, rates, hits = (np.tile(column, (len(hit_rates), 1)) for column in zip(*answers, strict=True))
+    slots = np.tile(slots, (len(hit_rates), 1))
+    showings = (items[:, None] == slots[..., None]).sum(2)
+    observation = {
+        "candidate_log_showings": np.log1p(showings),
+        "candidate_age": 28 / 128,
+        "candidate_life_left": 100 / 128,
+        "hit_rate": np.array(hit_rates)[:, None],
+    }
+    extras = {"slot_items": slots, "items": items, "hit_rates": rates, "hits": hits}
+    return agent.beliefs(observation, SimpleNamespace(extras=extras))
+
+
 @pytest.mark.parametrize("weights", ["merit", "equal"])
 def test_beliefs_follow_bayes_rule_for_any_number_of_slots(weights):
     """Beside a fine grid of merits, for items with (showings, hits) of (0, 0), (12, 9) and (20, 2)."""
     agent = Bayes(fairrec_gym.visible(LAUNCH, weights=weights))
     showings, hits = np.array([[0, 12, 20]]), np.array([[0, 9, 2]])
-    features = slot_features.py_func(showings, hits, showings / 2, 0 * hits + 28, 0 * hits + 100, 128)
-    beliefs = agent.beliefs(dict(zip(SLOT_FEATURES, features, strict=True), hit_rate=np.full((1, 1), 0.5)))
+    answers = [(1, 0.5, n < 9) for n in range(12)] + [(2, 0.5, n < 2) for n in range(20)]
+    beliefs = beliefs_after(agent, [(7, 0.5, True), *answers, (-1, 0.5, False)], [0, 1, 2], [0.5])
 
     merits = np.linspace(0, 1, 2001)[:, None]
     chances = merits**hits * (1 - merits) ** (showings - hits)
@@ -70,12 +87,15 @@ def test_beliefs_tell_items_that_please_everyone_from_those_that_only_keen_users
     agent.adopt(MeritPrior.fitted(sums))
 
     # Two items have had one showing, which was a hit: the first with the harder user. A third is new.
-    counts = np.array([[[1, 1, 0]] * 2] * 2 + [[[*rates, 0]] * 2], float)
-    features = slot_features.py_func(*counts, 0 * counts[0], 0 * counts[0] + 128, 128)
-    beliefs = agent.beliefs(dict(zip(SLOT_FEATURES, features, strict=True), hit_rate=rates[:, None]))
+    beliefs = beliefs_after(agent, [(0, rates[0], True), (1, rates[1], True)], [0, 1, 2], rates)
     posteriors = np.c_[chances, [1, 1]].T * [0.95, 0.05]
     expected = (posteriors / posteriors.sum(1, keepdims=True) @ chances).T
     assert beliefs.appeal * agent.prior.mean == pytest.approx(expected, rel=0.15)
+
+    # Both items met both users, and pleased one. The first item also fills a second slot.
+    answers = [(item, rates[user], item == user) for item in (0, 1) for user in (0, 1)]
+    [[first, second, again]] = beliefs_after(agent, answers, [0, 1, 0], [0.1]).merit
+    assert first == again > 2 * second
 
 
 def test_scores_that_are_kept_through_a_visit_choose_as_fresh_ones_do():

@@ -104,6 +104,8 @@ def test_a_plain_slow_version_gives_the_same(weights, action):
                 assert set(slots) == set(left) == set(np.flatnonzero(context.allowed[0]))
                 told = [context.extras[name][0] for name in ("users", "items", "ratings")]
                 np.testing.assert_array_equal(np.column_stack(told), np.reshape(log, (-1, 3)))
+                assert context.extras["hit_rates"][0] == pytest.approx(hit_rate[told[0]])
+                np.testing.assert_array_equal(context.extras["hits"][0], told[2] >= 4)
                 for slot, item in enumerate(slots):
                     counts = len(met[item]), np.sum(rating[item][met[item]] >= 4), hit_rate[met[item]].sum()
                     ages = np.array([visit - life[item][0], life[item][-1] + 1 - visit]) / (live * every)
