@@ -10,7 +10,7 @@ from fairrec_gym.user_code import Digests
 from fairrec_gym.world.groups import GROUPINGS
 from fairrec_gym.world.settings import PARABOLA_DATASETS
 
-FORMAT = 3
+FORMAT = 4
 _SOURCES_IN_FORMAT_1 = ("ratings", "groups", "titles", "user_vectors", "item_vectors")
 # The order in which format 1 took the columns of a log without a header.
 POSITIONAL_COLUMNS = {"user": 1, "item": 2, "rating": 3}

@@ -64,6 +64,10 @@ def _from_format_2(record: Record) -> Record:
     return record | {"keywords": keywords, "options": earlier_options(record), "sample": None, "device": None}
 
 
+def _from_format_3(record: Record) -> Record:
+    return record | {"keywords": record["keywords"] | earlier_rules(record["keywords"], 3)}
+
+
 _STORE = storage.Store(
     "Train it again.",
     fields=(
@@ -71,7 +75,7 @@ _STORE = storage.Store(
         *("seed", "steps", "steps_taken", "validation_steps"),
         *("cpu_seconds", "finished", "failure", "checkpoint", "checksums", "kept", "curve", "sample"),
     ),
-    migrations=(_from_format_1, _from_format_2),
+    migrations=(_from_format_1, _from_format_2, _from_format_3),
 )
 
 
