@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.report.tables import one_line
+from fairrec_gym.report.tables import Best, one_line
 
 if TYPE_CHECKING:
     from fairrec_gym.gaps import Gap
@@ -91,15 +91,21 @@ def _finite(value: Any) -> Any:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
     """Cells are printed as plain text, whatever markup or control characters they hold."""
+    # A pipe has no width, and folding at 80 columns would break its lines.
+    console = Console(width=None if Console().is_terminal else 240)
+
+    def text(cell: object) -> Text:
+        plain = one_line(f"{cell:.4f}" if isinstance(cell, float) else str(cell))
+        if isinstance(cell, Best):  # Where there is no bold type, it is marked as in Markdown.
+            return Text(plain, "bold") if console.color_system else Text(f"**{plain}**")
+        return Text(plain)
+
     table = Table(title=title and Text(one_line(title)), title_justify="left")
     for name in header:
         table.add_column(Text(one_line(name)), overflow="fold")
     for row in rows:
-        cells = (f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row)
-        table.add_row(*(Text(one_line(cell)) for cell in cells))
-    console = Console()
-    # A pipe has no width, and folding at 80 columns would break its lines.
-    (console if console.is_terminal else Console(width=240)).print(table)
+        table.add_row(*map(text, row))
+    console.print(table)
 
 
 def print_gap(metric: str, gap: "Gap") -> None:

@@ -70,10 +70,11 @@ def effective_items(shown: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.bincount(groups, counts) ** 2 / np.maximum(np.bincount(groups, counts**2), 1)
 
 
-def group_spread(shown: np.ndarray, groups: np.ndarray) -> float:
-    """The lowest of any shown group's effective items, as a share of its items."""
-    spreads = effective_items(shown, groups) / np.maximum(np.bincount(groups), 1)
-    return float(spreads[spreads > 0].min()) if spreads.any() else math.nan
+def group_spread(shown: np.ndarray, groups: np.ndarray, targets: np.ndarray) -> float:
+    """The lowest of any group's effective items, as a share of its items. One owed nothing may go unshown."""
+    spreads = np.zeros(len(targets))
+    spreads[: groups.max() + 1] = effective_items(shown, groups) / np.maximum(np.bincount(groups), 1)
+    return float(spreads[(targets > 0) | (spreads > 0)].min())
 
 
 def within_groups(played: Trajectories, scenario: Scenario) -> dict[str, np.ndarray]:
@@ -148,7 +149,7 @@ def summarise(played: Trajectories, scenario: Scenario) -> dict[str, float]:
         **{name: fairness[name] for name in fairness_order(scenario.fairness_metric)},
         "cost": float(played.steps["cost"].sum()) / (played.visit_count * scenario.config.play.horizon),
         "worst_off": float((exposure[targets > 0] / targets[targets > 0]).min()),
-        "group_spread": group_spread(shown, scenario.visible.groups[in_play]),
+        "group_spread": group_spread(shown, scenario.visible.groups[in_play], targets),
         "coverage": float((shown > 0).mean()),
         "distinct_items": int((shown > 0).sum()),
         "gini": gini(shown),

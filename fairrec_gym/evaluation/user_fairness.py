@@ -8,8 +8,16 @@ from fairrec_gym.gaps import Gap, widest_gap
 BY_USER_GROUP = ("precision", "return")
 
 
-def group_means(users: pd.DataFrame, groups: UserGroups) -> pd.DataFrame:
-    """A row for each group that has one of `users`."""
+def per_user(visits: pd.DataFrame) -> pd.DataFrame:
+    """A row for each user, with the means over their visits, which are not independent of each other."""
+    if visits["user"].is_unique:
+        return visits
+    return visits.drop(columns="episode").groupby("user", sort=False, as_index=False).mean(numeric_only=True)
+
+
+def group_means(visits: pd.DataFrame, groups: UserGroups) -> pd.DataFrame:
+    """A row for each group that has a user among `visits`."""
+    users = per_user(visits)
     by_metric = {metric: groups.split(users["user"], users[metric]) for metric in BY_USER_GROUP}
     rows = [
         (name, len(own), *(float(values[name].mean()) for values in by_metric.values()))
@@ -19,7 +27,8 @@ def group_means(users: pd.DataFrame, groups: UserGroups) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["user_group", "users", *BY_USER_GROUP])
 
 
-def user_gaps(users: pd.DataFrame, groups: UserGroups) -> dict[str, Gap]:
+def user_gaps(visits: pd.DataFrame, groups: UserGroups) -> dict[str, Gap]:
     """With intervals over the users of one world."""
+    users = per_user(visits)
     gaps = {metric: widest_gap(groups.split(users["user"], users[metric])) for metric in BY_USER_GROUP}
     return {metric: gap for metric, gap in gaps.items() if gap}

@@ -18,17 +18,30 @@ from fairrec_gym.report.variants import variant_text
 Record = dict[str, Any]
 
 
-def _from_format_2(record: Record) -> Record:
+def _under_earlier_rules(record: Record, written_in: int, **added: Any) -> Record:
     key = record["key"]
-    rules = earlier_rules(key["keywords"], 2) | record.get("earlier_rules", {})
-    keywords = key["keywords"] | rules | {"bound": None}
-    return record | {"key": key | {"keywords": keywords}, "earlier_rules": rules, "missed_bound": False}
+    rules = earlier_rules(key["keywords"], written_in) | record.get("earlier_rules", {})
+    return record | {"key": key | {"keywords": key["keywords"] | rules | added}, "earlier_rules": rules}
+
+
+def _from_format_2(record: Record) -> Record:
+    return _under_earlier_rules(record, 2, bound=None) | {"missed_bound": False}
+
+
+def _from_format_3(record: Record) -> Record:
+    """Its group spread left out the groups that were never shown."""
+    summary = record["summary"]
+    is_starved = "group_spread" in summary and summary["worst_off"] == 0
+    # A position with no attention shows a group and gives it no exposure. No published row has one.
+    if is_starved and (record["published"] or 0 in record["groups"]["distinct_items"]):
+        summary = summary | {"group_spread": 0.0}
+    return _under_earlier_rules(record, 3) | {"summary": summary}
 
 
 _STORE = storage.Store(
     "Delete it, and that run is made again.",
     ("key", "summary", "published"),
-    (format_1.migrate, _from_format_2),
+    (format_1.migrate, _from_format_2, _from_format_3),
 )
 _MARK = ".fairrec-sweep"
 _FAILED = "failed.txt"

@@ -18,6 +18,7 @@ from fairrec_gym import __version__, plugins, user_code
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
+from fairrec_gym.evaluation.user_fairness import per_user
 from fairrec_gym.experiments.plan import Job, data_checksum
 from fairrec_gym.experiments.script_agents import unpacked
 from fairrec_gym.harness.registry import agent_class
@@ -83,9 +84,7 @@ def _record(job: Job, world: World | None) -> dict[str, Any]:
         run_folder = {path.relative_to(scratch).as_posix(): path.read_bytes() for path in files}
     result, groups = run.evaluate(), len(scenario.visible.targets)
     shown = result.steps[result.steps["group"] != ""]
-    users = result.users
-    if users["user"].duplicated().any():  # A row for each visit would take many megabytes.
-        users = users.drop(columns="episode").groupby("user", sort=False, as_index=False).mean()
+    users = per_user(result.users)  # A row for each visit would take many megabytes.
     by_item = {"items": result.items, "progress": result.progress}
     return {
         "key": key,

@@ -115,14 +115,7 @@ class Leaderboard:
     @cached_property
     def agents(self) -> list[str]:
         """By rank: rivals, those over the bound, then references. The paired difference decides, not luck."""
-
-        def place(agent: str) -> tuple[bool, bool, float, float, str]:
-            lead = self.difference(agent).mean
-            behind = math.inf if math.isnan(lead) else -lead
-            mean = self.estimate(agent, self.ranked_by).mean
-            return agent in self.hidden_readers, agent in self.over_bound, behind, -mean, agent
-
-        return sorted(self._by_seed, key=place)
+        return sorted(self._by_seed, key=lambda agent: self._rank(agent, self.ranked_by))
 
     @property
     def rivals(self) -> list[str]:
@@ -169,6 +162,21 @@ class Leaderboard:
         metric = metric or self.ranked_by
         return Estimate.paired(self.values(agent, metric), self.values(other or self.reference, metric))
 
+    def winners(self, metric: str, agents: Collection[str]) -> set[str]:
+        """The best of `agents`, and each whose paired interval with it includes 0. One world shows no win."""
+        estimates = {a: self.estimate(a, metric) for a in set(agents) - self.hidden_readers - self.over_bound}
+        means = {agent: own.mean for agent, own in estimates.items() if own.worlds > 1}
+        if len(means) < 2:  # There is nobody to beat.
+            return set()
+        best = min(means, key=lambda agent: self._rank(agent, metric))
+
+        def is_level(agent: str) -> bool:
+            gap = self.difference(agent, metric, best)
+            # The order of a sum must not part two equal agents. Infinite means have no interval, but can tie.
+            return abs(gap.mean) <= gap.margin + 1e-9 or means[agent] == means[best]
+
+        return set(filter(is_level, means))
+
     def front(self) -> list[str]:
         """The rivals that no other matches on both precision and fairness and beats on one, fairest last."""
         sign = METRICS[self.fairness].sign
@@ -198,6 +206,12 @@ class Leaderboard:
             | {f"{self.ranked_by}_vs_{self.reference}": vars(self.difference(agent))}
             for agent in self.agents
         ]
+
+    def _rank(self, agent: str, metric: str) -> tuple[bool, bool, float, float, str]:
+        sign, lead = METRICS[metric].sign, self.difference(agent, metric).mean
+        behind = math.inf if math.isnan(lead) else -sign * lead
+        mean = self.estimate(agent, metric).mean
+        return agent in self.hidden_readers, agent in self.over_bound, behind, -sign * mean, agent
 
     @cached_property
     def _by_seed(self) -> dict[str, pd.DataFrame]:

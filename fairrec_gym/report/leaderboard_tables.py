@@ -52,6 +52,8 @@ def leaderboard_table(
     if len(set(worlds)) > 1:
         columns["Worlds"] = [str(len(seeds)) for seeds in worlds]
     notes = [_method(board, set(worlds)), _simulated(board, shown), *_cautions(board, shown)]
+    if any(isinstance(cell, Best) for cells in columns.values() for cell in cells):
+        notes.append("Bold marks a column's best, and each row whose paired 95% interval with it includes 0.")
     if "∞" in columns.get(METRICS["ufg"].title, ()):
         notes.append("UFG is infinite where a world's precision is 1.")
     if lacking := [name for name in metrics if name in METRICS and not board.has(name)]:
@@ -89,15 +91,8 @@ def _column(board: Leaderboard, agents: list[str], name: str) -> tuple[str, list
     if name == LEAD:
         leads = ["" if a == board.reference else board.difference(a).text(signed=True) for a in agents]
         return f"{METRICS[board.ranked_by].title} vs {board.reference}", leads
-    metric = METRICS[name]
-    estimates = {agent: board.estimate(agent, name) for agent in agents}
-    scores = {
-        agent: metric.sign * round(estimate.mean, metric.digits)
-        for agent, estimate in estimates.items()
-        if agent not in board.hidden_readers | board.over_bound and not math.isnan(estimate.mean)
-    }
-    best = max(scores.values(), default=math.nan)
-    cells = [(Best if scores.get(a) == best else str)(estimates[a].text(metric.digits)) for a in agents]
+    metric, winners = METRICS[name], board.winners(name, agents)
+    cells = [(Best if a in winners else str)(board.estimate(a, name).text(metric.digits)) for a in agents]
     return metric.title, cells
 
 

@@ -115,3 +115,9 @@ def test_a_shipped_row_is_what_the_run_gives_today(agent, real_data):
         fairrec_gym.train(agent, env).evaluate().summary,
     )
     assert row == pytest.approx({name: summary[name] for name in row}, rel=1e-6)
+
+
+def test_no_shipped_row_has_a_spread_for_a_group_that_it_never_showed():
+    rows = pd.concat(map(pd.read_csv, published.FOLDER.glob("*.csv"))).dropna(subset="group_spread")
+    assert rows["worst_off"].eq(0).any()
+    assert rows["group_spread"].eq(0).equals(rows["worst_off"].eq(0))

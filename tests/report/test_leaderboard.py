@@ -3,6 +3,7 @@ import math
 import pytest
 from scipy import stats
 
+from fairrec_gym.cli.bench import print_tables
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.leaderboard import Leaderboard, leaderboards, main_leaderboards
 from fairrec_gym.report.leaderboard_tables import Layout, leaderboard_table
@@ -32,6 +33,43 @@ def test_intervals_are_scipys():
 )
 def test_text_of_an_estimate(values, text):
     assert Estimate.of(values).text() == text
+
+
+def bold(rows, column="Return"):
+    table = leaderboard_table(Leaderboard(rows))
+    return {agent for agent, row in cells(table).items() if isinstance(row[column], Best)}
+
+
+def test_bold_is_the_best_and_all_that_their_paired_interval_does_not_part_from_it():
+    # `close` has the nearer mean and intervals that overlap the best's, but it loses in every world.
+    returns = {"best": [1, 5, 9], "close": [0.9, 4.9, 8.9], "noisy": [2, 3, 8], "quota": [-9, -5, 0]}
+    rows = results(*(runs(agent, own, disparity=[-one for one in own]) for agent, own in returns.items()))
+    assert bold(rows) == bold(rows, "Disparity") == {"best", "noisy"}
+
+
+def test_equal_agents_are_bold_together():
+    rows = results(runs("a", [0.3, 0.3], ufg=math.inf), runs("b", [0.1 + 0.2] * 2, ufg=math.inf))
+    assert bold(rows) == bold(rows, "UFG") == {"a", "b"}
+
+
+def test_luck_with_worlds_is_no_win():
+    assert bold(results(runs("quota", [9, 9, 1]), runs("lucky", [8, 8]), runs("once", [10]))) == {"quota"}
+    assert bold(results(runs("quota", [1]), runs("a", [2]))) == bold(runs("alone", [1, 2])) == set()
+
+
+def test_each_form_of_a_table_shows_its_bold_and_says_what_it_means(capsys, monkeypatch):
+    table = leaderboard_table(Leaderboard(results(runs("quota", [1, 1]), runs("a", [2, 2]))), ["return"])
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+    forms = [(table.markdown(), "**2.000"), (table.latex(), r"\textbf{2.000")]
+    print_tables([table])
+    forms.append((capsys.readouterr().out, "**2.000"))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    print_tables([table])
+    forms.append((capsys.readouterr().out, "\x1b[1m2.000"))
+    for text, mark in forms:
+        assert mark in text and mark.replace("2.", "1.") not in text
+        assert "interval with it includes 0" in text
 
 
 def test_a_ceiling_is_last_never_bold_and_off_the_front():

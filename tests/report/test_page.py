@@ -85,6 +85,14 @@ def test_the_real_share_of_each_group_is_its_mean_over_worlds(records):
     assert re.findall(r"<td>(.*?)</td>", table)[1::2] == [f"{share:.3f}" for share in shares]
 
 
+def test_the_leaderboard_says_what_its_bold_means(records):
+    own = [run for run in records if _is(run, "quota") or _is(run, LEARNER)]
+    table, _, after = (
+        report_page(sections(own), {}, 4).partition('class="leaderboard"')[2].partition("</table>")
+    )
+    assert "<b>" in table and "interval with it includes 0" in after.partition("</p>")[0]
+
+
 def find(browser, selector):
     return browser.find_element("css selector", selector)
 

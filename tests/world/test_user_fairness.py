@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from typer.testing import CliRunner
 
 import fairrec_gym
@@ -49,6 +50,21 @@ def test_a_result_is_split_by_group_and_is_otherwise_the_same(market, people_fil
         )
         gap = result.user_gaps["return"]
         assert (gap.highest, gap.mean) == (means.idxmax(), pytest.approx(means.max() - means.min()))
+
+
+def test_a_user_who_returns_counts_once():
+    env = "FairRec-Synthetic-Launch-v0"
+    sides = {user: "ab"[n % 2] for n, user in enumerate(fairrec_gym.visible(env).user_ids.tolist())}
+    result = fairrec_gym.evaluate(
+        lambda _, now: np.zeros(len(now.users), int), env, action="candidate", visits=64, user_groups=sides
+    )
+    means = result.users.groupby("user")["precision"].mean()
+    assert len(result.users) > 10 * len(means)
+    a, b = (own for _, own in means.groupby(sides))
+    assert result.user_groups["users"].tolist() == [len(a), len(b)]
+    assert result.user_groups["precision"].tolist() == pytest.approx([a.mean(), b.mean()])
+    low, high = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    assert result.user_gaps["precision"].margin == pytest.approx((high - low) / 2)
 
 
 def test_agents_are_not_told(market, people_file):
