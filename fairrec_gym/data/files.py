@@ -6,14 +6,14 @@ from fairrec_gym.data.ratings import LIKES, Dataset, Ratings
 from fairrec_gym.data.read_options import LOG_ROLES, MISSING_IDS, ReadOptions
 from fairrec_gym.data.reading import scales
 from fairrec_gym.data.reading.cells import TRUTH, Column, as_ratings, read_columns
-from fairrec_gym.data.reading.columns import TableSpec, listed
+from fairrec_gym.data.reading.columns import TableSpec, listed, plain_name
 from fairrec_gym.data.reading.sources import TableSource, open_table
 from fairrec_gym.data.repeats import default_repeats, merge_repeats
 from fairrec_gym.errors import ColumnsNeeded, InputError
 
 _NO_OPTIONS = ReadOptions()
 _HITS_AND_MISSES = ({1, 0}, {1, -1}, {1, 0, -1})
-_OUTCOMES = TRUTH | {"": "0"}
+_ROUNDING = 1e-6  # In floats, 0.1 + 0.2 - 0.3 is not 0.
 # In a log of at least so many rows, more items than this share of them are something else, such as times.
 _ROWS_TO_JUDGE_ITEMS = 50
 _MOST_ITEMS_PER_ROW = 0.9
@@ -23,11 +23,12 @@ def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset
     """Ratings that a simulator can be fitted to."""
     if options.feedback == "implicit":
         return _read_positives(source, options)
-    (users, items, ratings), names, left_out = _read(source, LOG_ROLES, options)
+    columns, names = _read(source, LOG_ROLES, options)
+    users, items, ratings = columns.values()
     rows = as_ratings(users, items, *scales.read_ratings(ratings, names["rating"], options))
     merged = merge_repeats(rows, options.repeats or default_repeats(rows.values))
     scales.check_hits_and_misses(users.table.name, merged)
-    return Dataset(merged, merged_rows=len(rows) - len(merged), rows_left_out=left_out, columns=names)
+    return Dataset(merged, len(rows) - len(merged), users.left_out, columns=names)
 
 
 def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Ratings:
@@ -37,16 +38,50 @@ def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -
 
 def _read_positives(source: TableSource, options: ReadOptions) -> Dataset:
     roles = LOG_ROLES[:2] if options.unrated is None else LOG_ROLES
-    (users, items, *ratings), names, left_out = _read(source, roles, options)
-    values = np.ones(len(users.rows), np.float32)
-    outcomes = ratings[0].parsed(_OUTCOMES) if ratings else np.empty(0)
-    if set(outcomes[~np.isnan(outcomes)].tolist()) in _HITS_AND_MISSES:
-        ratings[0].refuse(np.isnan(outcomes), "is neither a hit nor a miss", scales.UNRATED)
-        values = outcomes.clip(0)[ratings[0].codes]
-    elif ratings:
-        _check_unused(ratings[0], names.pop("rating"), options)
-    pairs = as_ratings(users, items, values, LIKES).sorted()
-    return Dataset(pairs.select(pairs.liked), len(values) - len(pairs), left_out, columns=names)
+    columns, names = _read(source, roles, options, purchases=True)
+    is_hit = np.ones(len(columns["user"].rows), bool)
+    if "rating" in columns and names["rating"] != names.get("quantity"):
+        is_hit = _is_hit(columns["rating"], names["rating"], options)
+        if is_hit.all() and options.unrated is None:
+            del names["rating"]
+    if "quantity" in columns:
+        is_kept = _is_kept(columns, is_hit, options)
+        columns, is_hit = {role: column.select(is_kept) for role, column in columns.items()}, is_hit[is_kept]
+    pairs = as_ratings(columns["user"], columns["item"], is_hit.astype(np.float32), LIKES).sorted()
+    bought, hits = pairs.select(pairs.liked), int(is_hit.sum())
+    return Dataset(bought, hits - len(bought), columns["user"].left_out + len(is_hit) - hits, columns=names)
+
+
+def _is_kept(columns: dict[str, Column], is_hit: np.ndarray, options: ReadOptions) -> np.ndarray:
+    """For each row, whether its user kept any of its item, after returns. A missing quantity is 1."""
+    column = columns["quantity"]
+    numbers = np.where(_is_missing(column, options), 1, column.parsed({}))
+    column.refuse(np.isnan(numbers), "is not a number", "Correct it, or set net_quantities=false.")
+    rows = as_ratings(columns["user"], columns["item"], numbers[column.codes] * is_hit, LIKES)
+    _, pairs = np.unique(rows.pairs, return_inverse=True)
+    is_kept = np.bincount(pairs, rows.values) > _ROUNDING * np.bincount(pairs, np.abs(rows.values))
+    if not is_kept.any():
+        raise InputError(
+            f"{column.table.name}: no user's quantities of an item sum to more than 0. If its rows are "
+            "purchases all the same, set net_quantities=false."
+        )
+    return is_kept[pairs]
+
+
+def _is_hit(column: Column, name: str, options: ReadOptions) -> np.ndarray:
+    """For each row. All are hits, unless the column holds hits and misses."""
+    outcomes = column.parsed(TRUTH | {"": "0"})
+    if plain_name(name) in ("rating", "ratings") and not options.blank_is_miss:
+        outcomes[_is_missing(column, options)] = 1  # A purchase needs no rating.
+    if set(outcomes[~np.isnan(outcomes)].tolist()) not in _HITS_AND_MISSES:
+        if (outcomes != 1).any():
+            _check_unused(column, name, options)
+        return np.ones(len(column.rows), bool)
+    column.refuse(np.isnan(outcomes), "is neither a hit nor a miss", scales.UNRATED)
+    if not options.blank_is_miss:
+        remedy = "If a blank is a miss, set blank_is_miss=true. If every row counts, set columns=USER,ITEM."
+        column.refuse((column.distinct == "") & (outcomes == 0), f"in {name!r} is blank", remedy)
+    return (outcomes > 0)[column.codes]
 
 
 def _check_unused(column: Column, name: str, options: ReadOptions) -> None:
@@ -61,9 +96,9 @@ def _check_unused(column: Column, name: str, options: ReadOptions) -> None:
 
 
 def _read(
-    source: object, roles: tuple[str, ...], options: ReadOptions
-) -> tuple[list[Column], dict[str, str], int]:
-    """The columns of `roles` and any of ratings, their names, and how many rows the options leave out."""
+    source: object, roles: tuple[str, ...], options: ReadOptions, purchases: bool = False
+) -> tuple[dict[str, Column], dict[str, str]]:
+    """The columns of `roles`, for purchases also any of ratings and quantities, and their names."""
     spec = TableSpec(roles, vars(options))
     table = open_table(source, "ratings", spec)
     if table.names is None and table.width >= len(roles) and not spec.placed.keys() >= set(roles):
@@ -73,9 +108,13 @@ def _read(
             f"{', '.join(roles)} are, counted from 1: in that order, columns=1,2{rest}."
         )
     positions = spec.positions(table.name, table.names, table.width)
-    if (found := spec.candidates("rating", table.names)) and found[0] < table.width:
-        positions["rating"] = found[0]
-    names = {role: table.names[at] if table.names else f"column {at + 1}" for role, at in positions.items()}
+    optional = {
+        "rating": options.blank_is_miss or spec.placed.keys() != {"user", "item"},
+        "quantity": purchases and options.net_quantities,
+    }
+    for role, is_wanted in optional.items():
+        if is_wanted and (found := spec.candidates(role, table.names)) and found[0] < table.width:
+            positions[role] = found[0]
     columns = read_columns(table, positions)
 
     left_out = np.zeros(len(columns[0].rows), bool)
@@ -90,7 +129,7 @@ def _read(
     if left_out.any():
         columns = [column.select(~left_out) for column in columns]
     _check_ids(columns[0], columns[1], options)
-    return columns, names, int(left_out.sum())
+    return dict(zip(positions, columns, strict=True)), table.names_at(positions)
 
 
 def _is_missing(column: Column, options: ReadOptions) -> np.ndarray:

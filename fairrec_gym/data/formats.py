@@ -97,7 +97,7 @@ def read_jester(*archives: Path) -> Dataset:
 
 
 def read_steam(path: Path) -> Dataset:
-    """A review recommends a game or does not. Publishers have numbers, and no names."""
+    """A 1 means ten or more hours played. Publishers have numbers, and no names."""
     with _publishers_file(path):
         reviews = _csv(path, sep="\t", dtype="int64")
         games = reviews["product_id:token"]

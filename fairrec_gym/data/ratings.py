@@ -163,12 +163,12 @@ class Dataset:
 
     ratings: Ratings
     merged_rows: int = 0  # rows that repeated an earlier (user, item)
-    rows_left_out: int = 0  # by `unrated=` and `skip_missing_ids=`
+    rows_left_out: int = 0  # all others that are not in `ratings`
     titles: dict[str, str] = field(default_factory=dict)
     genres: dict[str, list[str]] = field(default_factory=dict)
     suppliers: dict[str, str] = field(default_factory=dict)
     # Where some items were shown at random, the two parts that `ratings` unites, over its users and items.
     self_selected: Ratings | None = None
     shown_at_random: Ratings | None = None
-    # For a user's own log, the column that was taken for each of user, item and rating.
+    # For a user's own log, the column that was taken for each role.
     columns: dict[str, str] = field(default_factory=dict)

@@ -53,6 +53,8 @@ class ReadOptions(_Options):
     real_ids: Names | None = None  # those of `MISSING_IDS` that are ids here
     check_columns: bool = True  # refuses items that hardly repeat, and a third column that is of no use
     feedback: str | None = None  # "implicit" for purchases or plays alone
+    blank_is_miss: bool = False  # of purchases: in the rating column, which `columns` then need not name
+    net_quantities: bool = True  # of purchases: leaves out a pair whose quantities sum to 0 or less
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +69,7 @@ class CatalogueOptions(_Options):
     group_columns: Columns | None = None  # item and group
     group_separator: str | None = None
     group_encoding: str | None = None
+    check_group_columns: bool = True  # refuses two that could be the supplier, and does not rank their names
     title_columns: Columns | None = None  # item, title and genres
     title_separator: str | None = None
     title_encoding: str | None = None
@@ -142,10 +145,12 @@ _FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "feedback": ({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit"),
     "max_groups": (partial(_whole, lowest=2), "a whole number of 2 or more"),
     "merge_group_names": (partial(_one_of, (True, False, "keep-case")), "true, false or keep-case"),
-    "skip_missing_ids": (partial(_one_of, (True, False)), "true or false"),
-    "check_columns": (partial(_one_of, (True, False)), "true or false"),
     "genre_separators": (str.lower, "the characters between genres, such as ;"),
     **dict.fromkeys(["real_ids", "real_groups"], (_names, "names such as NA,NULL, or true for all")),
+    **dict.fromkeys(
+        ["skip_missing_ids", "check_columns", "check_group_columns", "blank_is_miss", "net_quantities"],
+        (partial(_one_of, (True, False)), "true or false"),
+    ),
 }
 for _prefix, _roles in ROLES.items():
     _different = f"different columns for {', '.join(_roles)}, by name or counted from 1"

@@ -35,13 +35,19 @@ def read_groups(source: LabelSource, options: CatalogueOptions = _NO_OPTIONS) ->
 
 def read_user_groups(source: LabelSource) -> dict[str, str]:
     """User id -> the name of their group, for the users who have one."""
-    if isinstance(source, Mapping | pd.Series):
-        source = pd.DataFrame(list(source.items()), columns=["user", "group"], dtype=object)
-    spec = TableSpec(("user", "group"), {})
-    table = open_table(source, "user groups", spec)
-    is_bare = table.names is None and table.width == 2
-    positions = {"user": 0, "group": 1} if is_bare else spec.positions(table.name, table.names, table.width)
-    return _by_item(read_columns(table, positions), _USER_GROUP_NAMES)
+    return _by_item(read_columns(*_open_user_groups(source)), _USER_GROUP_NAMES)
+
+
+def column_names(source: LabelSource, role: str, options: CatalogueOptions) -> dict[str, str]:
+    """The columns that are read for "group", "title", "genres" or "user group", and for its ids."""
+    kind = "title" if role == "genres" else role
+    if role == "user group":
+        table, positions = _open_user_groups(source)
+    else:
+        table, spec = _open(source, kind, options)
+        positions = replace(spec, roles=("item", role)).positions(table.name, table.names, table.width)
+    key = next(iter(positions))
+    return dict(zip((f"{kind}s' {key}", role), table.names_at(positions).values(), strict=True))
 
 
 def read_users(source: TableSource) -> list[str]:
@@ -134,6 +140,15 @@ def _open(source: LabelSource, kind: str, options: CatalogueOptions) -> tuple[Ta
             raise InputError(f"{table.preview()} {spec.remedy}")
         spec = replace(spec, keywords={**spec.keywords, f"{kind}_columns": {"item": 1, kind: 2}})
     return table, spec
+
+
+def _open_user_groups(source: LabelSource) -> tuple[Table, dict[str, int]]:
+    if isinstance(source, Mapping | pd.Series):
+        source = pd.DataFrame(list(source.items()), columns=["user", "group"], dtype=object)
+    spec = TableSpec(("user", "group"), {})
+    table = open_table(source, "user groups", spec)
+    is_bare = table.names is None and table.width == 2
+    return table, {"user": 0, "group": 1} if is_bare else spec.positions(table.name, table.names, table.width)
 
 
 def _read(table: Table, spec: TableSpec, role: str) -> list[Column]:

@@ -11,6 +11,7 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
 
 MOST_USER_GROUPS = 50
+BUILT_IN = ("activity", "gender", "age")
 _ACTIVITY = ("least active", "moderately active", "most active")
 # MovieLens-1M's own bands, by their lowest age.
 _AGES = {0: "under 18", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45-49", 50: "50-55", 56: "56+"}

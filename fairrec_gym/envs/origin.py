@@ -48,7 +48,7 @@ def earlier_rules(keywords: dict[str, Any], written_in: int) -> dict[str, Any]:
 
     Origins, run folders and benchmark runs share their formats' numbers, and all migrate by this table.
     """
-    is_custom = keywords["dataset"] == "custom"
+    is_custom, is_implicit = keywords["dataset"] == "custom", keywords.get("feedback") == "implicit"
     has_suppliers = keywords.get("groups") not in GROUPINGS
     has_genres = keywords.get("groups") == "genre" and keywords.get("titles", "in memory") is not None
     has_names = has_suppliers or has_genres
@@ -56,6 +56,9 @@ def earlier_rules(keywords: dict[str, Any], written_in: int) -> dict[str, Any]:
     has_pool = has_suppliers and keywords.get("max_groups")
     real_groups = ["(not set)", "-", "<NA>", "NA", "\\N", "undefined"] if has_pool else True
     rules = [  # the last format with the rule, its keyword and value, and whether it bears on these keywords
+        (3, "blank_is_miss", True, is_implicit),
+        (3, "net_quantities", False, is_implicit),
+        (3, "check_group_columns", False, has_suppliers),
         (2, "real_ids", True, is_custom),
         (2, "check_columns", False, is_custom),
         (2, "real_groups", real_groups, has_names),

@@ -30,7 +30,7 @@ from fairrec_gym.world.visible import Visible
 
 Description = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 _OURS = "fairrec_gym"  # our entry in Minari's metadata
 _METADATA = "metadata.json"
 _EPISODES = "main_data.hdf5"
@@ -109,13 +109,15 @@ def checked_description(source: Path | str, visible: Visible, ignored: Collectio
     if not is_whole:
         raise InputError(f"{folder} was cut short or changed after it was collected. Collect it again.")
     if not visible.has_fingerprint(description["world"]):
-        earlier = earlier_rules(visible.settings, 2) if description["format"] == 1 else {}
+        release = description["format"] + 1  # Release 0.n.0 wrote format n - 1, and origins of format n.
+        earlier = earlier_rules(visible.settings, release)
         raise InputError(
             f"{folder} belongs to another world: {description['world']} ({description['env']}, world_seed="
             f"{description['world_seed']}), and not {visible.fingerprint}. Its users may be this world's "
             "test users. Collect a data set in each world, and put {world_seed} in its path."
             + "".join(
-                f" Release 0.2.0 made its worlds with {name}={value}." for name, value in earlier.items()
+                f" Release 0.{release}.0 made its worlds with {name}={value}."
+                for name, value in earlier.items()
             )
         )
     if description["action"] == "item" != visible.play.action:

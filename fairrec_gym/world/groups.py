@@ -42,7 +42,7 @@ def popularity_bands(item_counts: np.ndarray, bands: int) -> np.ndarray:
 def genre(visible: Ratings, dataset: Dataset, settings: WorldSettings) -> Grouping:
     """Of an item's genres, the rarest, which says most about it."""
     known, options = dataset.genres, settings.catalogue
-    if settings.titles is not None and (not known or "genres" in (options.title_columns or ())):
+    if has_own_genres(dataset, settings):
         from fairrec_gym.data.side_files import read_genres
 
         known = read_genres(settings.titles, options)
@@ -52,6 +52,11 @@ def genre(visible: Ratings, dataset: Dataset, settings: WorldSettings) -> Groupi
     sizes = Counter(name for names in genres.values() for name in names)
     rarest = {item: min(names, key=lambda n: (sizes[n], n)) for item, names in genres.items()}
     return named_groups(visible, rarest, options.max_groups)
+
+
+def has_own_genres(dataset: Dataset, settings: WorldSettings) -> bool:
+    is_asked_for = "genres" in (settings.catalogue.title_columns or ())
+    return settings.titles is not None and (is_asked_for or not dataset.genres)
 
 
 def supplier(visible: Ratings, dataset: Dataset, settings: WorldSettings) -> Grouping:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.data.user_groups import load_user_groups
+from fairrec_gym.data.side_files import column_names
+from fairrec_gym.data.user_groups import BUILT_IN, load_user_groups
 from fairrec_gym.draws import stream
 from fairrec_gym.simulators.implicit import ImplicitFeedback
 from fairrec_gym.world.build import visible_part
 from fairrec_gym.world.cold_start import with_newcomers
 from fairrec_gym.world.eligible import eligible_offers, playable
-from fairrec_gym.world.groups import assign_groups, named_groups, own_groups, target_shares
+from fairrec_gym.world.groups import assign_groups, has_own_genres, named_groups, own_groups, target_shares
 from fairrec_gym.world.log import own_titles, read_dataset
 from fairrec_gym.world.settings import WorldSettings, of_world
 from fairrec_gym.world.split import assign_roles, shuffle_items
@@ -42,12 +43,20 @@ def describe_log(settings: WorldSettings, steps: int) -> dict[str, Any]:
         groups, names = assign_groups(visible, dataset, settings)
     else:
         groups, names = named_groups(visible, suppliers, settings.catalogue.max_groups)
-    targets, titles = (
-        target_shares(groups, names, settings.group_weights),
-        dataset.titles | own_titles(settings),
-    )
+    targets, titles = target_shares(groups, names, settings.group_weights), own_titles(settings)
+    by_genre = suppliers is None and settings.groups == "genre"
+    is_built_in = isinstance(settings.user_groups, str) and settings.user_groups in BUILT_IN
+    columns = dict(dataset.columns)
+    for role, source, is_read in [
+        ("group", settings.groups, suppliers is not None),
+        ("title", settings.titles, bool(titles)),
+        ("genres", settings.titles, by_genre and has_own_genres(dataset, settings)),
+        ("user group", settings.user_groups, settings.user_groups is not None and not is_built_in),
+    ]:
+        columns |= column_names(source, role, settings.catalogue) if is_read else {}
+    titles = dataset.titles | titles
     return {
-        "columns": dataset.columns,
+        "columns": columns,
         "ratings": len(ratings),
         "users": len(ratings.users),
         "items": len(ratings.items),

@@ -1,4 +1,9 @@
+import pandas as pd
 import pytest
+
+from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.world.summary import describe_log
+from tests.logs import CUSTOM, small_log
 
 
 @pytest.fixture
@@ -12,6 +17,19 @@ def write(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def inspect(write):
+    """Saves each frame among the keywords as CSV."""
+
+    def describe(**keywords):
+        for name, value in ({"ratings": small_log().astype({"rating": int})} | keywords).items():
+            is_frame = isinstance(value, pd.DataFrame)
+            keywords[name] = write(value.to_csv(index=False), f"{name}.csv") if is_frame else value
+        return describe_log(EnvConfig.of(CUSTOM, **keywords).world, 1)
+
+    return describe
 
 
 @pytest.fixture(scope="session")

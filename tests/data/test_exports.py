@@ -15,26 +15,12 @@ from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.origin import Origin
 from fairrec_gym.errors import InputError
 from fairrec_gym.world.log import load_log
-from fairrec_gym.world.summary import describe_log
 from tests.logs import CUSTOM, small_log
 
 LOG = small_log().astype({"rating": int})
 PAIRS = LOG[["user", "item"]]
 PURCHASES = {"feedback": "implicit", "like_rate": 0.6, "exposure_skew": 1}
 MARKS = ["NA", "NULL", "\\N", "nan", "None", "(not set)"]
-
-
-@pytest.fixture
-def inspect(write):
-    """Saves each frame among the keywords as CSV."""
-
-    def describe(**keywords):
-        for name, value in ({"ratings": LOG} | keywords).items():
-            is_frame = isinstance(value, pd.DataFrame)
-            keywords[name] = write(value.to_csv(index=False), f"{name}.csv") if is_frame else value
-        return describe_log(EnvConfig.of(CUSTOM, **keywords).world, 1)
-
-    return describe
 
 
 def sizes(facts):

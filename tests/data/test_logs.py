@@ -334,10 +334,8 @@ def test_an_unknown_header_is_not_an_interaction(write, triples):
 )
 def test_an_impression_that_missed_is_no_interaction(header, hit, miss, write, triples):
     path = write(f"{header}1,10,{hit}\n1,20,{miss}\n2,20,{miss}\n2,20,{hit}\n3,30,{miss}\n")
-    assert triples(read_interactions(path, ReadOptions() if header else IN_ORDER)) == {
-        ("1", "10"): 1,
-        ("2", "20"): 1,
-    }
+    options = ReadOptions(columns=None if header else "1,2,3", blank_is_miss=not miss)
+    assert triples(read_interactions(path, options)) == {("1", "10"): 1, ("2", "20"): 1}
 
 
 def test_one_spoiled_outcome_does_not_turn_the_misses_into_hits(write):

@@ -12,7 +12,10 @@ def log(values, column="rating"):
     return pd.DataFrame({"user": range(len(values)), "item": "book", column: values})
 
 
-@pytest.mark.parametrize(("values", "low"), [([1, 2, 3, 4, 5], 1), ([3, 4, 5], 1), ([0.5, 3.5, 4, 5], 0.5)])
+@pytest.mark.parametrize(
+    ("values", "low"),
+    [([1, 2, 3, 4, 5], 1), ([3, 4, 5], 1), ([0.5, 3.5, 4, 5], 0.5), ([1, 3.5, 4, 5], 1), ([2.5, 4, 5], 1)],
+)
 def test_five_stars_need_no_options(values, low):
     ratings = read_log(log(values)).ratings
     assert (ratings.scale.low, ratings.scale.high) == (low, 5)
@@ -28,7 +31,7 @@ def test_five_stars_need_no_options(values, low):
         ([-1, 1], -1, 1, 1),
         (range(6), 0, 5, 4),
         ([1, 2, 3, 4], 1, 4, 4),
-        ([1, 3.5, 4, 5], 1, 5, 4),
+        ([1, 3.25, 4, 5], 1, 5, 4),
     ],
 )
 def test_other_scales_must_be_stated_and_the_suggestion_works(values, low, high, liked):

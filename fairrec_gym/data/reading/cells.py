@@ -32,6 +32,7 @@ class Column:
     rows: np.ndarray
     codes: np.ndarray
     distinct: np.ndarray
+    left_out: int = 0  # how many of the table's rows `select` has dropped
 
     @cached_property
     def texts(self) -> list[str]:
@@ -45,7 +46,10 @@ class Column:
         codes = self.codes[which]
         is_kept = np.bincount(codes, minlength=len(self.distinct)) > 0
         new_codes = np.cumsum(is_kept, dtype=np.int32) - 1
-        return Column(self.table, self.role, self.rows[which], new_codes[codes], self.distinct[is_kept])
+        left_out = self.left_out + len(self.codes) - len(codes)
+        return Column(
+            self.table, self.role, self.rows[which], new_codes[codes], self.distinct[is_kept], left_out
+        )
 
     def refuse(self, wrong: np.ndarray | Sequence[bool], problem: str, remedy: str) -> None:
         """Raises for the rows whose distinct value is `wrong`: "the ROLE VALUE `problem`"."""

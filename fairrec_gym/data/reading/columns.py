@@ -15,12 +15,18 @@ _ITEMS = "item|movie|film|book|product|article|song|track|video|anime|game|busin
 # These often describe an item too, so they are taken for it only where nothing else is.
 _OTHER_ITEMS = "artist|album|recipe|news|beer|place|venue|app|course|job|ad|content"
 _SUPPLIERS = "provider|seller|vendor|brand|publisher|studio"
+# No name outranks another here: beside a `manufacturer_id`, a `brand` may be just "National" or "Private".
+_ANY_SUPPLIER = (
+    f"(item|product|book)?(supplier|group|{_SUPPLIERS}|manufacturer|maker|producer|merchant|author|creator)"
+    "(name|id|code)?"
+)
 _CLICKS = "label|click|clicked|isclick|liked?|thumbs?|thumbsup"
 # For each role, tiers of patterns. The first tier that a table has wins, so `movieId` beats `movie`.
 USUAL_NAMES = {
     "user": [f"({_USERS}|u)id", f"{_USERS}|username"],
     "item": [f"({_ITEMS}|i)id", f"{_ITEMS}|isbn|asin|sku", f"({_OTHER_ITEMS})id|stockcode"],
     "rating": ["ratings?", "stars|score|overall|(book|user|star)rating", _CLICKS],
+    "quantity": ["(order|item|product)?(quantity|qty)(ordered|sold)?|units(sold)?"],
     "group": ["(supplier|group)(name)?", "(supplier|group)id", _SUPPLIERS],
     "title": ["(movie|book|item)?title", "(item|product)?name"],
     "genres": ["genres?", "class"],
@@ -81,7 +87,8 @@ class TableSpec:
         remedy = self.remedy + (self.advice("separator", "they are not split") if width == 1 else "")
         for role, positions in found.items():
             if len(positions) > 1:
-                raise InputError(f"{has} and more than one could be the {role}. {remedy}")
+                rivals = listed([names[at] for at in positions if names])
+                raise InputError(f"{has} and more than one could be the {role}: {rivals}. {remedy}")
             if not positions or not 0 <= positions[0] < width:
                 place = f" {self.placed[role]!r}" if role in self.placed else ""
                 misses = f" {NEEDS_MISSES}" if role == "rating" and not place else ""
@@ -98,8 +105,13 @@ class TableSpec:
             if place in names:
                 return [position for position, name in enumerate(names) if name == place]
             tiers = [plain_name(place)]
+        elif role == "group" and self.keywords.get("check_group_columns"):
+            tiers = [_ANY_SUPPLIER]
         elif role == "item" and "user" not in self.roles:
             tiers.insert(2, "id")
         plain = [plain_name(name) for name in names]
+        if tiers == [_ANY_SUPPLIER]:  # `brand_id` is no rival of `brand` or `brand_name`.
+            named = {name.removesuffix("name") for name in plain}
+            plain = ["" if name.endswith("id") and name[:-2] in named else name for name in plain]
         found = ([at for at, name in enumerate(plain) if re.fullmatch(tier, name)] for tier in tiers)
         return next(filter(None, found), [])

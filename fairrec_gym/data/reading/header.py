@@ -43,6 +43,8 @@ def find_start(rows: dict[int, list[str]], spec: TableSpec, place: Callable[[int
         is_settled = spec.option("skip_lines") is not None or (spec.prefix and spec.placed)
         is_unclear = not is_settled and (_counts_up(first) or _could_be_names(first, rest))
     if is_unclear and not is_header:
+        if spec.placed:
+            remedy = f"If it is, set skip_lines={top + 1}. If it is data, set skip_lines={top}."
         raise InputError(f"{place(top)} ({listed(first)}) may be column names. {remedy}")
     return top, is_header
 

@@ -59,10 +59,8 @@ def _five_stars(source: str, values: np.ndarray, counts: np.ndarray) -> tuple[fl
     low, high, whole = float(values[0]), float(values[-1]), bool((values % 1 == 0).all())
     # Counts are mostly ones, and thin out from there.
     like_counts = whole and low == 1 and len(values) > 2 and counts[0] > counts.sum() / 2
-    if high == 5 and whole and low >= 1 and not like_counts:
-        return 1.0, 5.0
-    if high == 5 and low == 0.5 and (values % 0.5 == 0).all():
-        return 0.5, 5.0
+    if high == 5 and low >= 0.5 and (values % 0.5 == 0).all() and not like_counts:
+        return min(low, 1.0), 5.0
 
     commonest = np.sort(np.argsort(-counts, kind="stable")[:_VALUES_SHOWN])
     tally = ", ".join(f"{values[at]:.7g} ({counts[at]:,})" for at in commonest)

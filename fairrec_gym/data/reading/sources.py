@@ -47,7 +47,7 @@ def open_table(source: object, what: str, spec: TableSpec) -> Table:
         if start.startswith(starts):
             raise InputError(f"{path} {problem}.")
     if start.startswith(_PARQUET_START) or path.is_dir():
-        return DuckTable(path, files, "Parquet")
+        return DuckTable(path, files, "Parquet", spec)
     if path.name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES):
-        return DuckTable(path, files, "JSON")
+        return DuckTable(path, files, "JSON", spec)
     return TextTable(path, start.startswith(_GZIP_START), spec)

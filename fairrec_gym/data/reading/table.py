@@ -2,7 +2,7 @@
 
 import glob
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import duckdb
 import pandas as pd
 
 from fairrec_gym.data.reading import limits
-from fairrec_gym.data.reading.columns import listed
+from fairrec_gym.data.reading.columns import TableSpec, listed
 from fairrec_gym.errors import InputError
 
 
@@ -27,6 +27,9 @@ class Table(ABC):
     @abstractmethod
     def chunks(self, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         """Those columns, indexed by row number."""
+
+    def names_at(self, positions: Mapping[str, int]) -> dict[str, str]:
+        return {role: self.names[at] if self.names else f"column {at + 1}" for role, at in positions.items()}
 
     def preview(self) -> str:
         """For a user who must say which column is which."""
@@ -63,7 +66,7 @@ class FrameTable(Table):
 class DuckTable(Table):
     """Parquet files or a JSON file, read by DuckDB."""
 
-    def __init__(self, path: Path, files: Sequence[Path], kind: str) -> None:
+    def __init__(self, path: Path, files: Sequence[Path], kind: str, spec: TableSpec) -> None:
         self.name = str(path)
         self.is_text = kind == "JSON"
         self._kind = kind
@@ -77,11 +80,18 @@ class DuckTable(Table):
         [schema] = self._query("describe")
         names = schema["column_name"].tolist()
         self._types = schema["column_type"].tolist()
+        is_nested = all(kind.startswith(("STRUCT", "MAP")) for kind in self._types)
         if self.is_text:
             # Types that were guessed from the first rows would round later ratings and respell ids.
             self._types = [kind if kind.endswith("]") else "VARCHAR" for kind in self._types]
             self._arguments["columns"] = dict(zip(names, self._types, strict=True))
         [size] = self._query("select count(*) as n")
+        if self.is_text and size["n"].item() == 1 and (is_nested or not spec.roles_in(names)):
+            record = ", ".join(f'"{role}": ...' for role in spec.roles)
+            raise InputError(
+                f"{self.name} is one JSON object, with the keys {listed(names)}. An object that maps ids to "
+                f"values is not read. Save a list of records, as in [{{{record}}}, ...], or CSV."
+            )
         self._describe(self.name, names, size["n"].item())
 
     def place(self, row: int) -> str:

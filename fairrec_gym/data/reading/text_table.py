@@ -28,6 +28,8 @@ Rows = Iterator[tuple[int, list[str]]]  # each with the line that it starts on
 
 _HEAD_ROWS = 100
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
+_BLOCKS_COMPARED = 200
 _UNIT_SEPARATOR = "\x1f"  # stands for "::", since fast parsers split at one character
 _CHUNK_CHARACTERS = 32_000_000
 _AS_IS = dict.fromkeys(["index_col", "na_filter", "skip_blank_lines", "low_memory"], False)
@@ -137,7 +139,7 @@ class TextTable(Table):
         lines, characters = self._skipped, 0
         for block in self._blocks():
             if ("\0" in block or not block.isascii()) and (fault := _NOT_TEXT.search(block)):
-                raise self._not_text(f", line {lines + 1 + block.count(chr(10), 0, fault.start())}")
+                raise self._bad_byte(lines + 1 + block.count("\n", 0, fault.start()), fault[0])
             lines += block.count("\n") + (not block.endswith("\n"))
             characters += len(block)
             last_line = len(block) - 2 - block.rfind("\n", 0, -1)
@@ -145,6 +147,17 @@ class TextTable(Table):
             limits.check(self.name, lines, limits.ROWS, "lines")
             limits.check(self.name, characters, limits.TEXT_CHARACTERS, "characters")
         return lines, characters
+
+    def _bad_byte(self, line: int, byte: str) -> InputError:
+        """Advises no other encoding where that would garble more letters than it mends."""
+        text = "".join(islice(self._blocks(), _BLOCKS_COMPARED))
+        letters, faults = (pattern.subn("", text)[1] for pattern in (_BEYOND_ASCII, _NOT_TEXT))
+        if self._spec.option("encoding") or letters < max(faults, 1):
+            return self._not_text(f", line {line}")
+        return InputError(
+            f"{self.name} is UTF-8 but for stray bytes, the first in line {line} ({ord(byte) % 256:#04x}). "
+            "Correct or delete them. Another encoding would garble its other letters."
+        )
 
     def _not_text(self, line: str = "") -> InputError:
         advice = self._spec.advice("encoding", "it is cp1252, latin-1, utf-16 or the like")
