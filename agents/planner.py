@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cache
-from itertools import combinations_with_replacement
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fairrec_gym.agents.ranking_policy import WHOLE_WEIGHT
 from fairrec_gym.compiled import jit
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
 from fairrec_gym.engine.rewards import fairness_share
 from fairrec_gym.engine.shortlists import Shortlist
@@ -24,7 +22,6 @@ from fairrec_gym.tasks.platform import VisitClock
 from fairrec_gym.world.visible import Visible
 
 _MOST_STATES = 60_000
-_TERMS_AT_ONCE = 1 << 20
 _NO_ITEM = -1e3  # the gain of a step whose group has run out
 
 
@@ -107,28 +104,31 @@ def planned(
         best["item"] < 0, _NO_ITEM, of_relevance[:, None, None] * best["score"].clip(_NO_ITEM)
     )
     chosen = np.empty(rows, np.int64)
-    for block in np.array_split(np.arange(rows), math.ceil(best.size * steps / _TERMS_AT_ONCE)):
-        terms = _fairness_terms(visible, context, block, steps, by_cost)
-        gains = relevance[block, None] + of_fairness[block, None, None, None] * terms
-        chosen[block] = _first_groups(gains, left[block], *_states(groups, reach))
+    # Rows that are equally far through their episodes share one table of fairness terms.
+    moments = np.column_stack([context.step, context.elapsed, context.length])
+    for moment in np.unique(moments, axis=0):
+        alike = (moments == moment).all(1)
+        fewest = context.ledger[alike].min(0)
+        offsets = (context.ledger[alike] - fewest).astype(np.uint32)
+        counts = fewest[:, None] + np.arange(1, int(offsets.max()) + steps + 1)
+        terms = _fairness_terms(visible, *moment, counts, left[alike][0], by_cost)
+        chosen[alike] = _first_groups(
+            relevance[alike], of_fairness[alike], terms, offsets, *_states(groups, reach)
+        )
     slots = best["item"][np.arange(rows), chosen, 0]
     return shortlist.items[np.arange(rows), slots].astype(np.int64)
 
 
 def _fairness_terms(
-    visible: Visible, context: Context, rows: np.ndarray, steps: int, by_cost: bool
+    visible: Visible, step: int, elapsed: int, length: int, counts: np.ndarray, steps: int, by_cost: bool
 ) -> np.ndarray:
-    """(rows, steps, l, steps): at [t, g, k], of group g's (k + 1)th further item, t steps from now."""
-    ahead = np.arange(1, steps + 1)
-    elapsed = context.elapsed[rows, None, None, None] + ahead[:, None, None]
-    counts = context.ledger[rows, None, :, None] + ahead
+    """(steps, l, k): at [t, g, k], of the item that brings group g to `counts[g, k]`, t steps from now."""
     targets = visible.targets[:, None]
-    if not by_cost:
-        return visible.task.fairness_terms(
-            targets, counts / elapsed, elapsed / context.length[rows, None, None, None]
-        )
-    at_visits_end = (context.elapsed - context.step + visible.play.horizon)[rows, None, None, None]
-    return -np.clip(counts - targets * at_visits_end, 0, 1).repeat(steps, 1)
+    if by_cost:
+        at_visits_end = elapsed - step + visible.play.horizon
+        return -np.clip(counts - targets * at_visits_end, 0, 1)[None].repeat(steps, 0)
+    later = elapsed + np.arange(1, steps + 1)[:, None, None]
+    return visible.task.fairness_terms(targets, counts / later, later / length)
 
 
 @cache
@@ -138,29 +138,43 @@ def _states(groups: int, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     Returns those counts (states, l), the state after one more item of each group (states, l), and where the
     states of each number of items begin (steps + 2,).
     """
-    levels = [list(combinations_with_replacement(range(groups), count)) for count in range(steps + 1)]
-    numbers = {state: number for number, state in enumerate(state for level in levels for state in level)}
-    open_states = [state for level in levels[:-1] for state in level]
-    counts = [[state.count(group) for group in range(groups)] for state in open_states]
-    after = [[numbers[tuple(sorted((*state, group)))] for group in range(groups)] for state in open_states]
-    return np.array(counts, np.uint32), np.array(after, np.uint32), np.cumsum([0, *map(len, levels)])
+    one_more = np.eye(groups, dtype=np.uint32)
+    levels, starts, after = [np.zeros((1, groups), np.uint32)], [0, 1], []
+    for _ in range(steps):
+        reached = (levels[-1][:, None] + one_more).reshape(-1, groups)
+        level, numbers = np.unique(reached, axis=0, return_inverse=True)
+        after.append(starts[-1] + numbers.reshape(-1, groups))
+        levels.append(level)
+        starts.append(starts[-1] + len(level))
+    return np.vstack(levels[:-1]), np.vstack(after).astype(np.uint32), np.array(starts)
 
 
 @jit(cache=True, fastmath={"nnan", "nsz"})
 def _first_groups(
-    gains: np.ndarray, left: np.ndarray, counts: np.ndarray, after: np.ndarray, starts: np.ndarray
+    relevance: np.ndarray,
+    of_fairness: np.ndarray,
+    terms: np.ndarray,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    after: np.ndarray,
+    starts: np.ndarray,
 ) -> np.ndarray:
-    """(rows,) Backward induction over each row's `left` steps. `gains` are laid out as the fairness terms."""
-    first = np.empty(len(gains), np.int64)
+    """(rows,) Backward induction over the steps of `terms`, where a row's counts begin at its `offsets`."""
+    steps, groups, _ = terms.shape
+    first = np.empty(len(relevance), np.int64)
     values = np.empty(starts[-1])
-    for row in range(len(gains)):
-        values[starts[left[row]] : starts[left[row] + 1]] = 0
-        for step in range(left[row] - 1, 0, -1):
-            now = gains[row, step]
+    gains = np.empty((groups, steps))  # at [g, k], of group g's (k + 1)th further item
+    for row in range(len(relevance)):
+        values[starts[steps] : starts[steps + 1]] = 0
+        for step in range(steps - 1, -1, -1):
+            for group in range(groups):
+                own_terms = terms[step, group, offsets[row, group] :]
+                for more in range(step + 1):
+                    gains[group, more] = relevance[row, group, more] + of_fairness[row] * own_terms[more]
             for state in range(np.uint64(starts[step]), np.uint64(starts[step + 1])):
                 highest = -1e30
-                for group in range(len(now)):
-                    highest = max(highest, now[group, counts[state, group]] + values[after[state, group]])
+                for group in range(groups):
+                    highest = max(highest, gains[group, counts[state, group]] + values[after[state, group]])
                 values[state] = highest
-        first[row] = (gains[row, 0, :, 0] + values[1 : starts[2]]).argmax()
+        first[row] = (gains[:, 0] + values[after[0]]).argmax()
     return first

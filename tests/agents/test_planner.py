@@ -3,7 +3,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from fairrec_gym import InputError, train
+from fairrec_gym import InputError, Task, train
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.experiments.bench import bench
@@ -102,3 +102,14 @@ def test_what_is_not_known_is_refused_or_else_skipped(name, env, keywords, reaso
         bench(env, name, out=tmp_path, seeds=1, **keywords)
     jobs = Plan([env], [Entrant(name, name), Entrant("mf", "mf")], 1, 100, keywords, optional=[name]).jobs()
     assert [job.key["label"] for job in jobs] == ["mf"]
+
+
+def test_a_long_plan_works_out_each_fairness_term_once_for_all_rows(monkeypatch):
+    scenario = Scenario.of(SYNTHETIC, action="item", group_count=2, horizon=340)
+    policy = build_agent(agent_class("planner"), scenario, 0, {"predictor": "visible"}).policy()
+    batch = Batch(scenario.world, 8)
+    batch.reset()
+    sizes, terms = [], Task.fairness_terms
+    monkeypatch.setattr(Task, "fairness_terms", lambda *given: sizes.append(given[2].size) or terms(*given))
+    assert batch.step(policy(batch.observe(), batch.context()))["allowed"].all()
+    assert sum(sizes) == 340 * 2 * 340
