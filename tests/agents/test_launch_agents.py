@@ -207,3 +207,9 @@ def test_an_agent_that_does_not_fit_is_refused(tmp_path):
         estimate(fairrec_gym.train("random", LAUNCH, **SMALL_LAUNCH), tmp_path)
     with pytest.raises(InputError, match="Run bench once for each"):
         bench([synthetic(), LAUNCH], ["random"], out=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["ranker-ppo", "candidate-ppo"])
+def test_a_budget_that_ends_within_the_first_rollout_is_refused(name):
+    with pytest.raises(InputError, match="untrained. Raise the budget"):
+        fairrec_gym.train(name, LAUNCH, steps=1000, **SHORT)

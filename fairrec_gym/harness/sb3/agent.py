@@ -97,9 +97,12 @@ class SB3Agent(Agent):
         self._model.set_logger(Logger(None, []))
         if not self._sizes_own_buffer():
             announce(self.algorithm.__name__, self.device)
+        untrained = self._model.policy.parameters_to_vector()
         with repeatable(self.device):
             self._model.learn(steps, _Report(training), log_interval=None)  # type: ignore[arg-type]
-        self.updates = self._model._n_updates
+        # SB3 also counts an update that comes after a falling learning rate has reached 0.
+        has_changed = not np.array_equal(untrained, self._model.policy.parameters_to_vector())
+        self.updates = self._model._n_updates if has_changed else 0
 
     def policy(self) -> Policy:
         return model_policy(self.model)
