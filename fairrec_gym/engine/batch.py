@@ -170,12 +170,12 @@ class Batch:
         return self.layout.present(self.observe_flat())
 
     def context(self) -> Context:
-        extras = self._parts.told("extras")
+        extras = self._parts.extras.reader()
         return Context.of(self.state, self._form.candidates(), self._allowed, self._rules.shares, extras)
 
     def tally(self) -> dict[str, np.ndarray]:
         """What the task has counted of each row's items, as (rows, items of an episode). It may be hidden."""
-        return self._parts.told("tally")
+        return self._parts.tally()
 
     def user_ids(self) -> np.ndarray:
         return self.visible.user_ids[self.state.cursors["user"]]

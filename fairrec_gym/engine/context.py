@@ -31,7 +31,7 @@ class Context:
     ledger: np.ndarray  # (rows, l) items shown from each group in this episode
     slate_ratings: np.ndarray  # (rows, horizon, n) given in this visit, on the data's scale; NaN elsewhere
     candidates: np.ndarray | None  # (rows, C) the item in each slot, if the action chooses among candidates
-    extras: dict[str, np.ndarray]  # what the task adds, such as Launch's answers so far
+    _read_extras: Callable[[], dict[str, np.ndarray]]
     _allowed: Allowed
     _shares: np.ndarray  # (n,) of each position
 
@@ -42,7 +42,7 @@ class Context:
         candidates: np.ndarray | None,
         allowed: Allowed,
         shares: np.ndarray,
-        extras: dict[str, np.ndarray],
+        read_extras: Callable[[], dict[str, np.ndarray]],
     ) -> Context:
         """Copies what the next step will overwrite."""
         cursors = state.cursors
@@ -54,10 +54,15 @@ class Context:
             ledger=state.shown_counts.astype(np.int32 if len(shares) == 1 else np.float64),
             slate_ratings=state.ratings.copy(),
             candidates=None if candidates is None else candidates.astype(np.int64),
-            extras=extras,
+            _read_extras=read_extras,
             _allowed=allowed.copy(),
             _shares=shares,
         )
+
+    @cached_property
+    def extras(self) -> dict[str, np.ndarray]:
+        """What the task adds, such as the episode's answers so far."""
+        return self._read_extras()
 
     @cached_property
     def slate_items(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from fairrec_gym import user_code
 from fairrec_gym.compiled import SameTypes
 from fairrec_gym.engine.availability import Availability, Closures
 from fairrec_gym.engine.binding import bind
+from fairrec_gym.engine.extras import Extras
 from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.engine.rewards import Reward, Terms, Weights, load_reward, paid
@@ -55,10 +56,8 @@ class Parts:
         if task.own_candidates:
             table = arrays.get("candidates")
             self.candidates = self._checked_table("candidates", table, rows, visible.play.candidates)
-        self._telling = {
-            method: [mechanic for mechanic in mechanics if callable(getattr(mechanic, method, None))]
-            for method in ("extras", "tally")
-        }
+        self.extras = Extras(_methods(mechanics, "extras"))
+        self._tallies = _methods(mechanics, "tally")
         closing = [self._availability(mechanic, world, rows) for mechanic in mechanics]
         self.closures = Closures([*closing, extra], extra.offers or world.offers)
         needs_python = self._simulate or self._reward or self.closures.needs_updates
@@ -72,6 +71,7 @@ class Parts:
         self._bind()
 
     def restart(self, rules: Rules, state: State) -> None:
+        self.extras.before_restart(state.cursors["done"])
         self._run(self._restart.call, rules, self._tuples, state)
 
     def advance(self, rules: Rules, state: State, items: np.ndarray, steps: np.ndarray) -> int:
@@ -93,10 +93,8 @@ class Parts:
             self._pay(self._reward, rules, steps)
         return played
 
-    def told(self, method: str) -> dict[str, np.ndarray]:
-        """Copies of the arrays that the mechanics' `extras` or `tally` give."""
-        tables = [getattr(mechanic, method)() for mechanic in self._telling[method]]
-        return {name: np.array(array) for table in tables for name, array in table.items()}
+    def tally(self) -> dict[str, np.ndarray]:
+        return {name: np.array(array) for tally in self._tallies for name, array in tally().items()}
 
     def _bind(self) -> None:
         self._restart, self._advance = map(SameTypes, bind(*self._types))
@@ -174,6 +172,10 @@ def _started(mechanic: Any, world: World, rows: int) -> Any:
             f"from: {', '.join(_MECHANIC_METHODS)}; or start its name with an underscore."
         )
     return mechanic.start(world.visible.task, world, rows)
+
+
+def _methods(mechanics: list[Any], name: str) -> list[Any]:
+    return [method for mechanic in mechanics if callable(method := getattr(mechanic, name, None))]
 
 
 def _first_cause(error: Exception) -> str:

@@ -101,7 +101,9 @@ def launching(policy: Policy, visible: Visible, ledger: Ledger, hit_rate: float)
         form = OwnCandidates(ACTION_FORMS[visible.play.action], items, 1)
         extras = {"slot_items": items} | _as_episode(drawn, table[:, : len(drawn)])
         # Each step has new slots, as only a visit's first has in training.
-        moment = replace(context, step=0 * context.step, candidates=form.candidates(), extras=extras)
+        moment = replace(
+            context, step=0 * context.step, candidates=form.candidates(), _read_extras=extras.copy
+        )
         action = policy(layout.present(seen), moment)
         [[item]] = form.items(action, context._allowed)
 

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from fairrec_gym.compiled import inlined, jit
 from fairrec_gym.engine.availability import Availability
+from fairrec_gym.engine.extras import EpisodeTable
 from fairrec_gym.engine.rewards import excess
 from fairrec_gym.engine.schedule import ShuffledCycle, draw_distinct
 from fairrec_gym.engine.state import EMPTY
@@ -213,26 +214,20 @@ class EpisodeLog(NamedTuple):
         tables = (np.zeros(shape, kind) for kind in (np.int32, np.int32, np.float32, np.float32, bool))
         return cls(visible_hit_rates(world.visible), np.zeros(rows, np.int64), *tables)
 
-    def extras(self) -> dict[str, np.ndarray]:
-        longest = self.elapsed.max()
-        return {name: getattr(self, name)[:, :longest] for name in self._fields[2:]}
+    def extras(self) -> dict[str, EpisodeTable]:
+        return {name: EpisodeTable(getattr(self, name), self.elapsed) for name in self._fields[2:]}
 
     def begin_episode(self, row: int, user: int) -> None:
         self.elapsed[row] = 0
-        for at in range(self.users.shape[1]):
-            self.users[row, at] = self.items[row, at] = EMPTY
-            self.ratings[row, at] = self.hit_rates[row, at] = np.nan
-            self.hits[row, at] = False
 
     def after_step(self, row: int, step: Any) -> None:
         at = self.elapsed[row]
         self.elapsed[row] += 1
         self.users[row, at] = step.user
         self.hit_rates[row, at] = self.user_hit_rates[step.user]
-        if step.allowed:
-            self.items[row, at] = step.item
-            self.ratings[row, at] = step.rating
-            self.hits[row, at] = step.hit
+        self.items[row, at] = step.item if step.allowed else EMPTY
+        self.ratings[row, at] = step.rating if step.allowed else np.nan
+        self.hits[row, at] = step.allowed and step.hit
 
 
 class Launch(Task):

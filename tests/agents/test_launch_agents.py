@@ -211,5 +211,5 @@ def test_an_agent_that_does_not_fit_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["ranker-ppo", "candidate-ppo"])
 def test_a_budget_that_ends_within_the_first_rollout_is_refused(name):
-    with pytest.raises(InputError, match="untrained. Raise the budget"):
+    with pytest.raises(InputError, match="so it is untrained"):
         fairrec_gym.train(name, LAUNCH, steps=1000, **SHORT)

@@ -1,5 +1,6 @@
 import json
 import pickle
+import tracemalloc
 from collections import Counter, defaultdict
 from dataclasses import fields, replace
 
@@ -156,7 +157,7 @@ def test_nothing_follows_from_new_items_ratings_until_one_is_shown(
             "text_fingerprint": "",
             "origin": replace(visible["origin"], fingerprint=""),
         }
-        told = {name: value for name, value in vars(context).items() if name != "_allowed"}
+        told = {name: value for name, value in vars(context).items() if name[0] != "_"} | context.extras
         space = gym.spaces.flatten_space(envs.single_observation_space)
         seen = visible, observation, space.low, space.high, told, context.allowed, context.history
         return envs.visible, seen, envs.step(np.zeros(8, int))[4]["rating"]
@@ -248,3 +249,32 @@ def test_what_cannot_be_launched_is_refused(keywords, message):
 def test_other_tasks_refuse_new_items():
     with pytest.raises(InputError, match="is for the Launch task"):
         gym.make(synthetic(), protocol="launch", weights="equal")
+
+
+def test_a_step_takes_no_more_memory_late_in_an_episode_than_early():
+    envs = gym.make_vec(LAUNCH, 16, visits=400, arrival_every=8, live_items=8)
+    envs.reset(seed=0)
+    sizes = []
+    for _ in range(2):
+        for _ in range(700):
+            envs.step(np.zeros(16, int))
+        tracemalloc.start()
+        envs.context()
+        sizes.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert sizes[1] < 1.2 * sizes[0]
+
+
+def test_extras_that_are_read_late_are_those_of_their_moment():
+    envs = gym.make_vec(LAUNCH, 2, visits=3, live_items=8)
+    envs.reset(seed=0)
+    early, late = [], []
+    for step in range(30):
+        if step == 5:
+            envs.reset(options={"reset_mask": np.array([True, False])})
+        early.append(envs.context().extras)
+        late.append(envs.context())
+        envs.step(np.full(2, step % 8))
+    np.testing.assert_equal([context.extras for context in late], early)
+    assert early[6]["items"][0, 1:].tolist() == [-1] * 5 and np.isnan(early[6]["ratings"][0, 1:]).all()
+    assert (early[6]["items"][1] >= 0).all()
