@@ -5,12 +5,14 @@ import json
 import pandas as pd
 import pytest
 
+import fairrec_gym
 from fairrec_gym.data.files import read_log
-from fairrec_gym.data.read_options import ReadOptions
+from fairrec_gym.data.read_options import CatalogueOptions, ReadOptions
 from fairrec_gym.data.side_files import read_groups, read_user_groups
 from fairrec_gym.envs.origin import earlier_rules
 from fairrec_gym.errors import InputError
 from tests.data.test_exports import LOG, PAIRS, PURCHASES, catalogue, sizes
+from tests.logs import CUSTOM
 
 MAKERS = ["Ace", "Bay", "Cove"] * 20
 
@@ -119,6 +121,25 @@ def test_a_stray_byte_does_not_lead_to_another_encoding(plain_rows, write):
     with pytest.raises(InputError, match=r"is UTF-8 but for stray bytes, .* line 2 .0xe2") as refusal:
         read_groups(write(b"item,supplier\np1,Ace\xe2\n" + rest.encode()))
     assert "encoding=" not in str(refusal.value)
+
+
+def test_utf_8_that_is_read_as_cp1252_does_not_lead_to_latin_1(write):
+    with pytest.raises(InputError, match=r"not cp1252 text, but UTF-8. Leave out group_encoding="):
+        read_groups(write("item,supplier\np1,“Ace”\n"), CatalogueOptions(group_encoding="cp1252"))
+
+
+@pytest.mark.slow
+def test_a_run_of_format_3_opens_in_its_world(write, tmp_path):
+    log = write(PAIRS.assign(quantity=0).to_csv(index=False))
+    groups = write(catalogue(maker=MAKERS, brand=["National", "Private"] * 30).to_csv(), "groups.csv")
+    rules = earlier_rules({"dataset": "custom"} | PURCHASES, 3)
+    fairrec_gym.train(
+        "quota", CUSTOM, steps=50, out=tmp_path / "run", ratings=log, groups=groups, **PURCHASES, **rules
+    )
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    keywords = {name: value for name, value in record["keywords"].items() if name not in rules}
+    write(json.dumps(record | {"format": 3, "keywords": keywords}), "run/run.json")
+    assert fairrec_gym.load_run(tmp_path / "run").scenario.visible.fingerprint == record["world"]
 
 
 def test_format_3_keeps_its_purchases_and_suppliers(inspect):

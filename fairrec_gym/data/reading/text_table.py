@@ -150,10 +150,13 @@ class TextTable(Table):
 
     def _bad_byte(self, line: int, byte: str) -> InputError:
         """Advises no other encoding where that would garble more letters than it mends."""
-        text = "".join(islice(self._blocks(), _BLOCKS_COMPARED))
+        text = "".join(islice(self._blocks("utf-8"), _BLOCKS_COMPARED))
         letters, faults = (pattern.subn("", text)[1] for pattern in (_BEYOND_ASCII, _NOT_TEXT))
-        if self._spec.option("encoding") or letters < max(faults, 1):
+        if letters < max(faults, 1):
             return self._not_text(f", line {line}")
+        if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
+            remedy = f"Leave out {self._spec.prefix}encoding=."
+            return InputError(f"{self.name}, line {line} is not {self._encoding} text, but UTF-8. {remedy}")
         return InputError(
             f"{self.name} is UTF-8 but for stray bytes, the first in line {line} ({ord(byte) % 256:#04x}). "
             "Correct or delete them. Another encoding would garble its other letters."
@@ -163,9 +166,10 @@ class TextTable(Table):
         advice = self._spec.advice("encoding", "it is cp1252, latin-1, utf-16 or the like")
         return InputError(f"{self.name}{line} is not {self._encoding} text. Save it as UTF-8 CSV.{advice}")
 
-    def _blocks(self) -> Iterator[str]:
+    def _blocks(self, encoding: str = "") -> Iterator[str]:
         """Whole lines, a few at a time. Only the last line of a block can be past the limit."""
-        encoding = "utf-8-sig" if codecs.lookup(self._encoding).name == "utf-8" else self._encoding
+        encoding = encoding or self._encoding
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         try:
             with self._open(self.name, "rt", encoding=encoding, errors="surrogateescape") as text:
                 next(islice(text, self._skipped, self._skipped), None)  # passes over that many lines
