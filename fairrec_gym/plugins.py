@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import sys
 import types
 import typing
@@ -56,6 +57,14 @@ def importable_name(kind: str, part: Any) -> str:
     return name
 
 
+def current_name(kind: str, part: Any) -> str:
+    """`importable_name`, for a class that must be the one that its name now stands for."""
+    name = importable_name(kind, part)
+    if isinstance(part, type) and user_code.is_scripts(name) and resolve_name(name) is not part:
+        raise InputError(f"{name} has since been defined again. Give each version its own name.")
+    return name
+
+
 class Between(NamedTuple):
     """The range of a setting: `patience: Annotated[int, Between(1, 1000)] = 3`."""
 
@@ -97,7 +106,7 @@ class Part:
 def _refuse_near_misses(cls: type) -> None:
     """`mechanic = ...` for `mechanics` would override nothing, with no sign."""
     inherited = {name for base in cls.__mro__[1:] for name in vars(base) if not name.startswith("_")}
-    own = vars(cls).keys() - inherited - vars(cls).get("__annotations__", {}).keys()
+    own = vars(cls).keys() - inherited - inspect.get_annotations(cls).keys()
     for name in sorted(name for name in own if not name.startswith("_")):
         if close := difflib.get_close_matches(name, inherited, 1, _NEARLY_THE_SAME):
             raise InputError(

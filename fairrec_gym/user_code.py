@@ -6,6 +6,7 @@ since their versions are recorded and may differ. Comments, docstrings and layou
 
 import ast
 import hashlib
+import linecache
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NamedTuple
 
 Digests = dict[str, str]  # by module name
@@ -26,6 +28,13 @@ class _ModuleFile(NamedTuple):
     spec: ModuleSpec | None  # a reload makes a new one
     path: Path
     text: bytes
+
+
+class FunctionSource(NamedTuple):
+    code: str  # empty if Python has not kept it
+    outer_names: list[str]
+    attributes: list[str]
+    imports: list[str]
 
 
 # An edit changes nothing in a running program, so an imported module keeps the text that it first had.
@@ -45,6 +54,11 @@ def is_users(module: str | None) -> bool:
     return module is not None and not is_ours(module) and _INSTALL_FOLDERS.isdisjoint(file.parts)
 
 
+def is_scripts(name: str) -> bool:
+    """Whether `module:attr` lies in the running script or notebook."""
+    return name.partition(":")[0] in MAIN
+
+
 def digests(name: str) -> Digests:
     """For `module:attr`. It is empty for our own code, and for a notebook's, which has no file."""
     module, _, attribute = name.partition(":")
@@ -58,6 +72,24 @@ def digests(name: str) -> Digests:
     text = b"\n".join(b"\n".join(lines[node.lineno - 1 : node.end_lineno]) for node in definitions)
     code = "\n".join(map(ast.unparse, definitions))
     return {"__main__": _digest("__main__", code, text)} | of_modules(_imports(tree, ""))
+
+
+def function_source(function: FunctionType) -> FunctionSource:
+    """From its module's text as it was imported, or from its cell, which a notebook leaves in `linecache`."""
+    file, line = function.__code__.co_filename, function.__code__.co_firstlineno
+    module = _source(function.__globals__["__name__"])
+    is_in_module = module and module.path == Path(file).absolute()
+    text = module.text if module and is_in_module else "".join(linecache.getlines(file)).encode()
+    tree = ast.Module(_functions(text).get(line, []), [])
+    nodes = list(ast.walk(tree))
+    own = _names(tree, ast.Store) | {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own -= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    return FunctionSource(
+        ast.unparse(tree),
+        sorted(_names(tree, ast.Load) - own),
+        sorted({node.attr for node in nodes if isinstance(node, ast.Attribute)}),
+        list(_imports(tree, "")),
+    )
 
 
 def by_text(key: list[Any]) -> list[Any]:
@@ -157,6 +189,16 @@ def _parsed(text: bytes) -> ast.Module:
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             del node.body[0]
     return tree
+
+
+@cache
+def _functions(text: bytes) -> dict[int, list[Any]]:
+    """By their first line, which is that of a decorator if they have one."""
+    found: dict[int, list[Any]] = {}
+    for node in ast.walk(_parsed(text)):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            found.setdefault([*getattr(node, "decorator_list", ()), node][0].lineno, []).append(node)
+    return found
 
 
 @cache

@@ -94,6 +94,7 @@ def bench(
         workers=workers,
         device=device,
         ray=ray,
+        fresh_imports=True,  # No script has run, so the files say all.
         **settings,
     )
     boards = leaderboards(done.results, against)

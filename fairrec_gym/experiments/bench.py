@@ -56,6 +56,7 @@ def bench(
     workers: int | None = None,
     device: str = "auto",
     ray: str | None = None,
+    fresh_imports: bool = False,
     **keywords: Any,
 ) -> Bench:
     """Trains and tests agents in several worlds, and writes tables and a report. Run s plays world s.
@@ -82,6 +83,8 @@ def bench(
         workers: How many runs go at once; one for each core by default.
         device: Where torch runs.
         ray: The address of a Ray cluster to send the runs to.
+        fresh_imports: Sends the runs of your own modules to workers too. They import those anew, and so miss
+            any value that your script has set. By default such runs are made in this process, one at a time.
         keywords: Those of `gym.make`.
     """
     folder = SweepFolder(out, "bench", (*BENCH_FILES, WEIGHTS, USER_GROUPS))
@@ -96,7 +99,9 @@ def bench(
     named = entrants(with_ours(agents, task), options or {}, vary, task)
     asked = [agents] if isinstance(agents, str | type) else agents or ()
     unnamed = AGENTS.keys() - asked
-    plan = Plan(list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed)
+    plan = Plan(
+        list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports
+    )
     plan, jobs = as_stored(folder, plan) or (plan, plan.jobs())
     # They are joined to the finished runs, so no worker sees them and no run is made again for them.
     grouped = {env: _user_groups(plan, env, people) for env in ids if people is not None}

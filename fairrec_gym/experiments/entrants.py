@@ -3,18 +3,16 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any
 
 from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
-from fairrec_gym.experiments.plan import Entrant, check_importable
-from fairrec_gym.experiments.script_agents import PREFIX
+from fairrec_gym.experiments.plan import Entrant
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.registry import AGENTS, FORM, ITS_OWN, NAMED, agent_class
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
-from fairrec_gym.plugins import name_of
+from fairrec_gym.plugins import current_name, name_of
 from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.play import PlaySettings
 
@@ -27,6 +25,7 @@ MAIN_AGENTS = (
     *("a2fair", "candidate-ppo", "ranker-ppo", "item-ranker", "oracle", "ceiling"),
 )
 ALL = "all"
+_SCRIPT = "__main__:"  # Labels leave it out.
 
 
 def with_ours(agents: Agents | None, task: type[Task] = Task) -> Agents:
@@ -44,7 +43,7 @@ def entrants(
 ) -> list[Entrant]:
     """One for each label, and for each value of its varied options. The reference is always among them."""
     labelled = _labelled(agents, task)
-    by_label = {name_of(agent).removeprefix(PREFIX): dict(own) for agent, own in options.items()}
+    by_label = {name_of(agent).removeprefix(_SCRIPT): dict(own) for agent, own in options.items()}
     varied = [(*target.rpartition(".")[::2], values) for target, values in vary.items() if "." in target]
     if strangers := sorted({*by_label, *(label for label, _, _ in varied)} - labelled.keys()):
         raise InputError(
@@ -90,21 +89,16 @@ def _each(name: str, values: Sequence[Any], fixed: Mapping[str, Any]) -> list[di
 
 def _labelled(agents: Agents, task: type[Task]) -> dict[str, str]:
     given = [agents] if isinstance(agents, str | type) else agents
-    for cls in given.values() if isinstance(given, Mapping) else given:
-        is_scripts = isinstance(cls, type) and name_of(cls).startswith(PREFIX) and "<" not in name_of(cls)
-        if is_scripts and resolve_name(name_of(cls)) is not cls:
-            raise InputError(f"{name_of(cls)} has since been defined again. Give each version its own name.")
     if isinstance(agents, Mapping):
-        pairs = [(str(label), name_of(agent)) for label, agent in agents.items()]
+        pairs = [(str(label), current_name("agent", agent)) for label, agent in agents.items()]
     else:
-        names = map(name_of, given)
+        names = [current_name("agent", agent) for agent in given]
         pairs = [
-            (name.partition("=")[0].strip().removeprefix(PREFIX), name.split("=", 1)[-1].strip())
+            (name.partition("=")[0].strip().removeprefix(_SCRIPT), name.split("=", 1)[-1].strip())
             for name in names
         ]
     labelled: dict[str, str] = {}
     for label, agent in (*pairs, (task.reference_agent, task.reference_agent)):
-        check_importable(agent.removeprefix(PREFIX))
         if not label or not label.isprintable():
             raise InputError(f"{label!r} cannot label a row. Write LABEL=AGENT, with a label of one line.")
         if label in (task.own_agents or NAMED) and label != agent:

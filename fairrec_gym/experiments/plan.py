@@ -7,13 +7,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
-from fairrec_gym import __version__, user_code
+from fairrec_gym import __version__, plugins, user_code
 from fairrec_gym.envs.config import RESERVED, EnvConfig, task_of
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
-from fairrec_gym.experiments.script_agents import code_of, packed
+from fairrec_gym.experiments import loaded_code
 from fairrec_gym.harness.registry import agent_class, build_agent, refusal, wanted_keywords
-from fairrec_gym.harness.runs import as_json, predictor_code
+from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.world.cache import digest
@@ -50,14 +50,6 @@ class Entrant:
     variant_of: str = ""  # the label whose option is varied
     variant: Mapping[str, Any] = field(default_factory=dict)  # that option, and its value here
 
-    @cached_property
-    def code(self) -> user_code.Digests:
-        return code_of(self.agent) | predictor_code(self.options)
-
-    @cached_property
-    def package(self) -> bytes | None:
-        return packed(self.agent)
-
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -68,7 +60,7 @@ class Job:
     given_options: dict[str, Any]
     device: str
     keeps_weights: bool
-    package: bytes | None  # the agent's class, if workers cannot import it
+    runs_here: bool  # in the calling process, since a worker would not have its code as it stands
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +74,7 @@ class Plan:
     device: str = "auto"
     keeps_weights: bool = False
     optional: Collection[str] = ()  # labels that are left out where they refuse to play
+    fresh_imports: bool = False  # whether a user's modules, imported anew, are what the caller means
 
     def __post_init__(self) -> None:
         check_whole("seeds", self.seeds, 1, 1000)
@@ -108,7 +101,20 @@ class Plan:
             for entrant in self.entrants:
                 cls = agent_class(entrant.agent, task_of(env)).class_for(entrant.options)
                 config = EnvConfig.of(env, **wanted_keywords(cls, keywords))
-                _check_code(entrant.code | config.code())
+                _check_code(self._code[entrant.label] | config.code())
+
+    @cached_property
+    def _code(self) -> dict[str, user_code.Digests]:
+        return {entrant.label: self.code_of(entrant.agent, entrant.options) for entrant in self.entrants}
+
+    def code_of(self, agent: str, options: Mapping[str, Any]) -> user_code.Digests:
+        """It has `__main__` if the runs are made in the calling process, with the values that are there."""
+        names, code = users_classes(agent, options), {}
+        for name in names:
+            plugins.load("agent" if name == agent else "predictor", name, {})
+            code |= {} if user_code.is_scripts(name) else user_code.digests(name)
+        is_loaded = any(user_code.is_scripts(name) or not self.fresh_imports for name in names)
+        return code | loaded_code.digests(names) if is_loaded else code
 
     def scenario(self, env: str, seed: int, setting: Mapping[str, Any]) -> Scenario:
         return Scenario.of(env, **{**self.keywords, **setting}, world_seed=seed)
@@ -158,7 +164,7 @@ class Plan:
             "results_version": max(RESULTS_VERSION, AGENT_RESULTS_VERSIONS.get(entrant.agent, 0)),
             "label": entrant.label,
             "agent": entrant.agent,
-            "code": entrant.code | own.origin.code,
+            "code": self._code[entrant.label] | own.origin.code,
             "options": as_json(entrant.options, f"The options of {entrant.label}"),
             "agent_keywords": {
                 name: value for name, value in _portable(own.config).items() if value != key["keywords"][name]
@@ -170,13 +176,20 @@ class Plan:
         given = {name: key["keywords"].get(name, "(in memory)") for name in self.keywords}
         options = as_json(entrant.given or entrant.options, f"The options of {entrant.label}")
         world = scenario.world.identity.whole
+        runs_here = "__main__" in key["code"] or bool(key["code"] and not self.fresh_imports)
         return Job(
-            key, own.config.values(), world, given, options, self.device, self.keeps_weights, entrant.package
+            key, own.config.values(), world, given, options, self.device, self.keeps_weights, runs_here
         )
 
 
+def users_classes(agent: str, options: Mapping[str, Any]) -> list[str]:
+    """The `module:Class` of the agent and of its predictor, unless they are ours."""
+    names = agent, plugins.importable_name("predictor", options.get("predictor") or "")
+    return [name for name in names if ":" in name and not user_code.is_ours(name)]
+
+
 def check_importable(name: str) -> None:
-    if name.startswith(user_code.MAIN) or "<" in name:
+    if user_code.is_scripts(name) or "<" in name:
         raise InputError(f"Workers cannot import {name}. Define it at the top level of a module.")
 
 
@@ -188,7 +201,7 @@ def data_checksum(agent: str, options: Mapping[str, Any], scenario: Scenario) ->
 
 
 def _check_code(code: user_code.Digests) -> None:
-    """Workers import a user's modules anew."""
+    """A run must be of the code that its digests were made from, wherever it is made."""
     if edited := user_code.edited_since_import(code):
         raise InputError(
             f"{', '.join(edited)} was edited after it was imported. Reload it, or restart Python."

@@ -1,7 +1,7 @@
 """Brings a folder up to a plan: refuses runs of other settings, and makes those that are missing."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -11,13 +11,11 @@ from fairrec_gym.envs.origin import POSITIONAL_COLUMNS
 from fairrec_gym.errors import ColumnsNeeded, InputError, check_whole
 from fairrec_gym.experiments.format_1 import source_digest
 from fairrec_gym.experiments.local_workers import run_locally
-from fairrec_gym.experiments.plan import RESULTS_VERSION, Job, Plan
+from fairrec_gym.experiments.plan import RESULTS_VERSION, Job, Plan, users_classes
 from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.ray_workers import check_ray, run_on_ray
-from fairrec_gym.experiments.script_agents import code_of
 from fairrec_gym.experiments.sweep_folder import SweepFolder, file_label, run_file
-from fairrec_gym.experiments.worker import Failure
-from fairrec_gym.harness.runs import predictor_code
+from fairrec_gym.experiments.worker import Failure, run_here
 from fairrec_gym.report.tables import one_line
 from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.settings import JUDGED_BY_FINGERPRINT
@@ -94,10 +92,7 @@ def complete(
                 _say(published.on_offer(env))
     _say(f"Runs to make: {len(missing):,}. Already in {folder.path}: {len(kept):,}.")
     failures: dict[str, str] = {}
-    if not missing:
-        return failures
-    outcomes = run_locally(missing, workers) if ray is None else run_on_ray(missing, ray, workers)
-    with closing(outcomes):
+    with closing(_outcomes(missing, workers, ray)) as outcomes:
         for count, (job, outcome) in enumerate(outcomes, 1):
             name = _run_name(job.key)
             if isinstance(outcome, Failure):
@@ -108,6 +103,16 @@ def complete(
                 news = f"return {outcome['summary']['return']:.3f} in {outcome['cpu_seconds']:.0f} s"
             _say(f"[{count}/{len(missing)}] {name}: {news}")
     return failures
+
+
+def _outcomes(
+    jobs: Sequence[Job], workers: int | None, ray: str | None
+) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
+    if here := [job for job in jobs if job.runs_here]:
+        _say(f"Runs of your own code, which are made in this process, one at a time: {len(here):,}.")
+        yield from run_here(here)
+    if sent := [job for job in jobs if not job.runs_here]:
+        yield from run_locally(sent, workers) if ray is None else run_on_ray(sent, ray, workers)
 
 
 def _check_file_names(keys: Sequence[dict[str, Any]]) -> None:
@@ -159,7 +164,7 @@ def _check_same_settings(
                 wanted |= _among(now, "agent_keywords", *(["results_version"] if is_growing else []))
             difference = (
                 _difference(key, wanted)
-                or _code_difference(key, entrants.get(_row(key)), is_growing)
+                or _code_difference(plan, key, entrants.get(_row(key)), is_growing)
                 or _difference(key, _among(by_file.get(run_file(key), key), "data"))
             )
             if difference:
@@ -169,12 +174,18 @@ def _check_same_settings(
                 )
 
 
-def _code_difference(stored: dict[str, Any], wanted: dict[str, Any] | None, is_growing: bool) -> str | None:
+def _code_difference(
+    plan: Plan, stored: dict[str, Any], wanted: dict[str, Any] | None, is_growing: bool
+) -> str | None:
     """Without `wanted`, which is the key of the same row in this sweep, only the agent's code is judged."""
     if stored["code"] is not None:
-        if wanted is None:
-            wanted = {"code": stored["code"] | code_of(stored["agent"]) | predictor_code(stored["options"])}
-        return _difference(stored, _among(wanted, "code"))
+        was = stored["code"]
+        now = wanted["code"] if wanted else was | plan.code_of(stored["agent"], stored["options"])
+        if not any(map(user_code.is_scripts, users_classes(stored["agent"], stored["options"]))):
+            # A run that a worker made has no digest of values in memory, so its files alone are judged.
+            either = dict.fromkeys((was.keys() ^ now.keys()) & {"__main__"}, "")
+            was, now = was | either, now | either
+        return _difference({"code": was}, {"code": now})
     if stored["source"] is not None and is_growing:
         return f"release {stored['version']}, which chose its checkpoints by another rule and checked less"
     is_same = stored["source"] == source_digest(stored["agent"])
@@ -195,7 +206,9 @@ def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
             continue
         if name in ("code", "env_code"):
             if edited := user_code.changed(stored[name], value):
-                return f"another version of {edited}"
+                return f"another version of {edited}".replace(
+                    "__main__", "__main__, or of a value that it sets"
+                )
             continue
         if name in _DIGESTS:
             return _DIGESTS[name]

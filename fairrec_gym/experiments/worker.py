@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import random
 import sys
 import tempfile
 import traceback
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,8 @@ from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.user_fairness import per_user
-from fairrec_gym.experiments.plan import Job, data_checksum
-from fairrec_gym.experiments.script_agents import unpacked
+from fairrec_gym.experiments import loaded_code
+from fairrec_gym.experiments.plan import Job, data_checksum, users_classes
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import agent_code, predictor_code, train_in
 from fairrec_gym.world.build import World
@@ -54,20 +56,30 @@ def run_job(job: Job, world: World | None = None) -> dict[str, Any] | Failure:
     """`world` is given where the worker cannot read the data itself."""
     output = io.StringIO()
     try:
-        with redirect_stdout(output), redirect_stderr(output), unpacked(job.key["agent"], job.package):
+        with redirect_stdout(output), redirect_stderr(output), _own_generators():
             return _record(job, world)
     except (Exception, SystemExit) as error:
         return Failure.of(error, output.getvalue()[-_KEPT_OUTPUT:])
 
 
+def run_here(jobs: Sequence[Job]) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
+    """One after the other in the calling process, as `train` would."""
+    try:
+        for job in jobs:
+            yield job, run_job(job)
+    finally:
+        for key in {job.key["label"]: job.key for job in jobs if "__main__" in job.key["code"]}.values():
+            loaded_code.note_runs(users_classes(key["agent"], key["options"]), key["code"])
+
+
 def _record(job: Job, world: World | None) -> dict[str, Any]:
-    key = job.key
+    key, options = job.key, copy.deepcopy(job.key["options"])  # An agent may change what it is given.
     if key["version"] != __version__:
         raise InputError(f"This worker has fairrec-gym {__version__}, and the sweep {key['version']}.")
     plugins.search_working_folder()
     config = EnvConfig.from_keywords(job.keywords)
     agent_class(key["agent"], config.task)
-    code = agent_code(key["agent"]) | predictor_code(key["options"]) if job.package is None else key["code"]
+    code = key["code"] if job.runs_here else agent_code(key["agent"]) | predictor_code(options)
     if edited := user_code.changed(key["code"], code | config.code()):
         raise InputError(f"{edited} is not what it was when the sweep began. Start the sweep again.")
     scenario = Scenario.load(config) if world is None else Scenario.in_world(config, world)
@@ -78,7 +90,7 @@ def _record(job: Job, world: World | None) -> dict[str, Any]:
     _seed_global_generators(key["seed"])
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) if job.keeps_weights else None
-        run = train_in(scenario, key["agent"], key["steps"], key["seed"], key["options"], job.device, out)
+        run = train_in(scenario, key["agent"], key["steps"], key["seed"], options, job.device, out)
         # They travel with the record, since a worker on another machine shares no disk with the sweep.
         files = [path for path in Path(scratch).rglob("*") if path.is_file()]
         run_folder = {path.relative_to(scratch).as_posix(): path.read_bytes() for path in files}
@@ -113,6 +125,22 @@ def _record(job: Job, world: World | None) -> dict[str, Any]:
         "device": run.record["device"],
         "versions": run.record["versions"],
     }
+
+
+@contextmanager
+def _own_generators() -> Iterator[None]:
+    """A run seeds the global generators, and the calling script's next draws must not repeat for that."""
+    restorers: list[Any] = [
+        (random.setstate, random.getstate()),
+        (np.random.set_state, np.random.get_state()),  # noqa: NPY002
+    ]
+    if torch := sys.modules.get("torch"):
+        restorers.append((torch.set_rng_state, torch.get_rng_state()))
+    try:
+        yield
+    finally:
+        for restore, state in restorers:
+            restore(state)
 
 
 def _seed_global_generators(seed: int) -> None:

@@ -189,8 +189,12 @@ def predictor_code(options: Mapping[str, Any]) -> user_code.Digests:
 
 
 def as_json(options: Mapping[str, Any], whose: str) -> dict[str, Any]:
+    """A predictor's class goes by its name."""
+    named = dict(options)
+    if isinstance(named.get("predictor"), type):
+        named["predictor"] = plugins.current_name("predictor", named["predictor"])
     try:
-        return json.loads(json.dumps(dict(options)))
+        return json.loads(json.dumps(named))
     except (TypeError, ValueError) as error:
         raise InputError(f"{whose} must be JSON values: {error}.") from error
 

@@ -45,9 +45,8 @@ def swept(tmp_path_factory):
         patch.syspath_prepend(home)
         patch.setenv("TOY_NOTES", str(home))
         patch.setenv("OPENBLAS_NUM_THREADS", "2")
-        done = bench(
-            ENV, ["toys:Witness", "random"], seeds=2, steps=STEPS, workers=1, out=home / "out", **keywords
-        )
+        call = {"seeds": 2, "steps": STEPS, "workers": 1, "fresh_imports": True}
+        done = bench(ENV, ["toys:Witness", "random"], out=home / "out", **call, **keywords)
         yield SimpleNamespace(home=home, keywords=keywords, source=source, done=done, out=home / "out")
 
 
