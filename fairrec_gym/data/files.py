@@ -1,5 +1,7 @@
 """A user's own log, from text, gzip, JSON, Parquet or a data frame."""
 
+import re
+
 import numpy as np
 
 from fairrec_gym.data.ratings import LIKES, Dataset, Ratings
@@ -57,6 +59,9 @@ def _is_kept(columns: dict[str, Column], is_hit: np.ndarray, options: ReadOption
     column = columns["quantity"]
     numbers = np.where(_is_missing(column, options), 1, column.parsed({}))
     column.refuse(np.isnan(numbers), "is not a number", "Correct it, or set net_quantities=false.")
+    if (numbers < 0).any():  # Without returns, only the sign matters.
+        is_unclear = [bool(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)) for text in column.texts]
+        column.refuse(is_unclear, "may be thousands or a fraction", "Write it without the comma.")
     rows = as_ratings(columns["user"], columns["item"], numbers[column.codes] * is_hit, LIKES)
     _, pairs = np.unique(rows.pairs, return_inverse=True)
     is_kept = np.bincount(pairs, rows.values) > _ROUNDING * np.bincount(pairs, np.abs(rows.values))

@@ -64,6 +64,11 @@ def test_quantities_that_cannot_be_used_are_refused(cell, cause, write):
         purchases(write(f"user,item,quantity\na,x,1\na,x,{cell}\n"))
 
 
+def test_a_return_is_not_set_against_a_quantity_that_reads_two_ways(write):
+    with pytest.raises(InputError, match="line 2: the quantity '1,200' may be thousands"):
+        purchases(write("user;item;quantity\na;x;1,200\na;x;-5\nb;x;1\n"))
+
+
 def test_rows_without_ids_and_repeated_headers_are_counted(write):
     assert counts(purchases(write("user,item,note\na,x,\n,,lost\nuser,item,note\nb,x,\n"))) == (2, 0, 2)
 
