@@ -106,12 +106,12 @@ def planned(
     chosen = np.empty(rows, np.int64)
     # Rows that are equally far through their episodes share one table of fairness terms.
     moments = np.column_stack([context.step, context.elapsed, context.length])
-    for moment in np.unique(moments, axis=0):
-        alike = (moments == moment).all(1)
+    for step, elapsed, length in np.unique(moments, axis=0):
+        alike = (moments == (step, elapsed, length)).all(1)
         fewest = context.ledger[alike].min(0)
         offsets = (context.ledger[alike] - fewest).astype(np.uint32)
         counts = fewest[:, None] + np.arange(1, int(offsets.max()) + steps + 1)
-        terms = _fairness_terms(visible, *moment, counts, left[alike][0], by_cost)
+        terms = _fairness_terms(visible, step, elapsed, length, counts, left[alike][0], by_cost)
         chosen[alike] = _first_groups(
             relevance[alike], of_fairness[alike], terms, offsets, *_states(groups, reach)
         )
