@@ -1,80 +1,122 @@
 """Copies of an agent or a function that can be thrown away. Pickling finds all that they hold."""
 
 import copy
+import copyreg
 import io
 import pickle
 import sys
-import zlib
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
+import numba
 import numpy as np
+from numba import typed
 
 from fairrec_gym import user_code
+from fairrec_gym.errors import InputError
 
-# Arrays between these sizes are copied once for all copies, unless one writes to them. Larger ones never are.
-_SMALL_BYTES = 1 << 16
-_HUGE_BYTES = 1 << 27
-# A longer container, such as a replay buffer, is copied without its entries.
+# Past these, an array or a container, such as a replay buffer, is large.
+_MOST_BYTES = 1 << 16
 _MOST_ENTRIES = 4096
 _CONTAINERS = (list, deque, dict)
 # Objects of these modules take part in no decision, and copies share them.
 _SHARED_MODULES = (
     *("fairrec_gym.envs.scenario", "fairrec_gym.harness.training", "gymnasium.core", "gymnasium.vector"),
-    *("stable_baselines3.common.buffers", "stable_baselines3.common.vec_env", "numba."),
+    *("stable_baselines3.common.buffers", "stable_baselines3.common.vec_env", "numba.core", "numba.np"),
     *("concurrent.", "logging", "multiprocessing.", "queue", "threading"),
 )
 
 
-class Copies:
-    """Makes copies of `original`, which must not change meanwhile. They share what cannot be copied."""
+class Copies(cloudpickle.Pickler):
+    """Makes copies of `original`, which must not change meanwhile.
 
-    def __init__(self, original: Any) -> None:
-        self._original = original
-        self._pickled = Pickled(original)
-        self._lent: dict[int, Any] = {}  # by the key of the original's array
-        self._written: set[int] = set()
-        self.is_whole = self._pickled.is_whole
+    Args:
+        original: Its copies share its classes, modules and constants, and what pickle cannot copy.
+        shares_large: Whether they also share its large arrays, and the entries of its large containers.
+
+    Attributes:
+        objects: The instances that it holds.
+        shared: What the copies share, by id.
+        uncopied: The names of the types that pickle could not copy.
+    """
+
+    def __init__(self, original: Any, shares_large: bool = False) -> None:
+        self._stream = io.BytesIO()
+        super().__init__(self._stream)
+        self._shares_large = shares_large
+        self._cloned: dict[int, Any] = {}  # by id: arrays and containers, which are quicker to clone
+        self._failure: Exception | None = None
+        self.objects: list[Any] = []
+        self.shared: dict[int, Any] = {}
+        self.uncopied: set[str] = set()
+        try:
+            self.dump(original)
+        except (RecursionError, pickle.PicklingError) as error:
+            self._failure = error
 
     def make(self) -> Any:
-        """A new copy, or the original if pickle cannot rebuild it."""
-        unpickler = _Unpickler(io.BytesIO(self._pickled.stream.getvalue()))
-        unpickler.parts = {key: self._copy_part(key) for key in self._pickled.aside}
+        unpickler = _Unpickler(io.BytesIO(self._stream.getvalue()))
+        unpickler.parts = self.shared | {key: _clone(part) for key, part in self._cloned.items()}
         try:
             return unpickler.load()
-        except Exception:  # A class's own hooks for unpickling may raise anything.
-            self.is_whole = False
-            return self._original
+        except Exception as error:  # A class's own hooks for unpickling may raise anything.
+            raise InputError(
+                f"An agent or a function is played by a copy, and pickle cannot copy this one: "
+                f"{self._failure or error!r}. Make the part at fault in policy(), or let it be pickled."
+            ) from error
 
-    @property
-    def shared_objects(self) -> list[Any]:
-        """The classes, modules and uncopied objects that all copies refer to."""
-        return [p for p in self._pickled.aside.values() if not (_is_array(p) or type(p) in _CONTAINERS)]
+    def persistent_id(self, value: Any) -> int | None:
+        if id(value) in self.shared:
+            return id(value)
+        if type(value) in _CONTAINERS:
+            if not (_is_plain_table(value) or (self._shares_large and len(value) > _MOST_ENTRIES)):
+                return None
+            parts = self._cloned
+        elif _is_array(value) and not _is_view(value):
+            is_read_only = isinstance(value, np.ndarray) and not value.flags.writeable
+            is_shared = is_read_only or (self._shares_large and value.nbytes > _MOST_BYTES)
+            parts = self.shared if is_shared else self._cloned
+        elif _is_constant(value) or _is_shared(type(value)):  # type: ignore[arg-type]
+            parts = self.shared
+        else:
+            return None
+        parts[id(value)] = value
+        return id(value)
 
-    def stop_sharing_written(self) -> bool:
-        """Whether a copy wrote to an array that copies shared. From now on, each gets its own."""
-        originals = self._pickled.aside
-        written = [key for key, lent in self._lent.items() if (_bytes(lent) != _bytes(originals[key])).any()]
-        for key in written:
-            del self._lent[key]
-        self._written.update(written)
-        return bool(written)
+    def reducer_override(self, value: Any) -> Any:
+        if _is_view(value):
+            offset = value.ctypes.data - value.base.ctypes.data
+            return np.ndarray, (value.shape, value.dtype, value.base, offset, value.strides)
+        if isinstance(value, MethodType):  # Methods share their module's globals with the rest of the class.
+            return MethodType, (self._share(value.__func__), value.__self__)
+        if isinstance(value, FunctionType):
+            is_users = user_code.is_users(value.__module__)
+            return super().reducer_override(_unnamed(value) if is_users else value)
+        self.objects.append(value)
+        if type(value) in self.dispatch_table:
+            return NotImplemented
+        if not callable(value):
+            attributes = vars(value) if type(value).__dictoffset__ else {}
+            if not attributes and _is_sentinel(value):
+                return _itself, (self._share(value),)
+            for part in attributes.values():
+                if isinstance(part, FunctionType) and _is_global(part):  # so that `self.rule is greedy` holds
+                    self._share(part)
+        reduced = None
+        with suppress(Exception):
+            reduced = _reduced(value)
+        if isinstance(reduced, tuple):
+            return reduced
+        if reduced is None:  # A string would be the name of a global.
+            self.uncopied.add(type(value).__name__)
+        return _itself, (self._share(value),)
 
-    def _copy_part(self, key: int) -> Any:
-        part = self._pickled.aside[key]
-        if type(part) in _CONTAINERS:
-            return copy.copy(part)
-        if not _is_array(part) or _is_never_copied(part):
-            return part
-        if part.nbytes <= _SMALL_BYTES or key in self._written:
-            return _clone(part)
-        if key not in self._lent:
-            self._lent[key] = _clone(part)
-        return self._lent[key]
+    def _share(self, value: Any) -> Any:
+        return self.shared.setdefault(id(value), value)
 
 
 class _Unpickler(pickle.Unpickler):
@@ -84,72 +126,89 @@ class _Unpickler(pickle.Unpickler):
         return self.parts[key]
 
 
-class _Uncopied(NamedTuple):
-    value: Any
+def held_objects(value: Any) -> list[Any]:
+    """The instances that `value` holds, or reaches through the user's own classes and modules."""
+    found, waiting = [], [value]
+    seen: dict[int, Any] = {}
+    while waiting:
+        copies = Copies(waiting.pop())
+        found += copies.objects
+        for part in copies.shared.values():
+            for owner in part.__mro__ if isinstance(part, type) else [part]:
+                name = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)
+                if id(owner) not in seen and user_code.is_users(name):
+                    seen[id(owner)] = owner
+                    members = getattr(owner, "__dict__", {}).items()
+                    waiting += [m for key, m in members if isinstance(m, FunctionType) or key[:2] != "__"]
+                    waiting += [owner] if isinstance(owner, FunctionType) else []
+    return found
 
 
-class Pickled(cloudpickle.Pickler):
-    """A pickle of `value` that only refers to arrays, long containers, classes and modules.
-
-    Attributes:
-        aside: What it refers to, by key.
-        objects: The instances that it holds.
-        is_whole: Whether all of them can be copied.
-    """
-
-    def __init__(self, value: Any) -> None:
-        self.stream = io.BytesIO()
-        super().__init__(self.stream)
-        self.aside: dict[int, Any] = {}
-        self._keys: dict[int, int] = {}  # by id, which would make equal values pickle differently
-        self.objects: list[Any] = []
-        self.is_whole = True
-        with suppress(RecursionError, pickle.PicklingError):  # `Copies.make` then finds the stream cut short.
-            self.dump(value)
-
-    def checksum(self) -> int:
-        checksum = zlib.crc32(self.stream.getvalue())
-        for array in filter(_is_array, self.aside.values()):
-            checksum = zlib.crc32(_bytes(array).data, checksum)
-        return checksum
-
-    def persistent_id(self, value: Any) -> Any:
-        if type(value) in _CONTAINERS:
-            if len(value) <= _MOST_ENTRIES and not _is_plain_table(value):
-                return None
-        elif type(value) is _Uncopied:
-            value = value.value
-        elif not (_is_shared(type(value)) or (_is_array(value) and not _is_view(value))):  # type: ignore[arg-type]
-            return None
-        key = self._keys.setdefault(id(value), len(self._keys))
-        self.aside[key] = value
-        return key
-
-    def reducer_override(self, value: Any) -> Any:
-        if _is_view(value):
-            offset = value.ctypes.data - value.base.ctypes.data
-            return np.ndarray, (value.shape, value.dtype, value.base, offset, value.strides)
-        if isinstance(value, MethodType):  # Methods share their module's globals with the rest of the class.
-            return MethodType, (_Uncopied(value.__func__), value.__self__)
-        if isinstance(value, FunctionType):
-            is_users = user_code.is_users(value.__module__)
-            return super().reducer_override(_unnamed(value) if is_users else value)
-        self.objects.append(value)
-        if type(value) in self.dispatch_table:
-            return NotImplemented
-        reduced = None
-        cls: type = type(value)
-        if not _copying_is_unsafe(cls):
-            with suppress(Exception):
-                reduced = value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
-        if isinstance(reduced, tuple):
-            return reduced
-        self.is_whole &= isinstance(reduced, str)  # the name of a global
-        return _itself, (_Uncopied(value),)
+def _reduced(value: Any) -> tuple[Any, ...] | str | None:
+    """How pickle is to rebuild `value`, if it can. Its own way fails some classes, and changes others."""
+    cls = type(value)
+    if cls in (typed.List, typed.Dict):
+        if not value._typed:
+            return cls, ()
+        return _typed_container, (numba.typeof(value), dict(value) if cls is typed.Dict else list(value))
+    reduced = value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+    if isinstance(reduced, str):
+        return reduced
+    build, arguments, state, items, entries, set_state = (*reduced, None, None, None, None)[:6]
+    is_plain = build is copyreg.__newobj__  # type: ignore[attr-defined]
+    if hasattr(cls, "__del__") and not isinstance(value, io.IOBase):
+        if not (is_plain and _is_users_method(cls, "__del__")):
+            return None  # A library's finalizer frees something that only the library could copy.
+        build = _never_finalized
+    if is_plain and _is_users_method(cls, "__getstate__"):  # It may leave out what the policy uses.
+        state, set_state = object.__getstate__(value), _set_attributes
+    elif cls.__dictoffset__ and vars(value) is value:  # a dict whose entries are its attributes
+        state, set_state = value, _set_dict
+    elif hasattr(cls, "__getattr__") and not hasattr(cls, "__setstate__"):
+        set_state = _set_attributes  # Pickle would ask the empty copy for `__setstate__`.
+    return build, arguments, state, items, entries, set_state
 
 
 def _itself(value: Any) -> Any:
     return value
+
+
+def _typed_container(kind: Any, entries: Any) -> Any:
+    if isinstance(entries, dict):
+        container = typed.Dict.empty(kind.key_type, kind.value_type)
+        container.update(entries)
+    else:
+        container = typed.List.empty_list(kind.item_type)
+        for entry in entries:
+            container.append(entry)
+    return container
+
+
+def _never_finalized(cls: Any, *arguments: Any) -> Any:
+    """A copy's `__del__` would close the original's files. CPython finalizes a revived object only once."""
+    revived = _reviving(cls)
+    cls.__new__(revived, *arguments)
+    blank = revived._revived.pop()
+    object.__setattr__(blank, "__class__", cls)
+    return blank
+
+
+@lru_cache(maxsize=64)
+def _reviving(cls: type) -> Any:
+    members = {"__slots__": (), "_revived": [], "__del__": lambda self: self._revived.append(self)}
+    return type(cls.__name__, (cls,), members | {"__module__": __name__})
+
+
+def _set_attributes(blank: Any, state: Any) -> None:
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    if attributes:
+        vars(blank).update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(blank, name, value)
+
+
+def _set_dict(blank: Any, attributes: dict[str, Any]) -> None:
+    object.__setattr__(blank, "__dict__", attributes)
 
 
 def _unnamed(function: FunctionType) -> FunctionType:
@@ -162,23 +221,38 @@ def _unnamed(function: FunctionType) -> FunctionType:
     return twin
 
 
+def _is_users_method(cls: type, name: str) -> bool:
+    return user_code.is_users(getattr(getattr(cls, name), "__module__", None))
+
+
+def _is_constant(value: Any) -> bool:
+    """These keep their identity, since code may test it with `is`."""
+    return all(map(_is_constant, value)) if type(value) is tuple else type(value) in (object, str, float)
+
+
+def _is_sentinel(value: Any) -> bool:
+    """Such as `UNSET = _Unset()`: a global that has no room for anything but attributes."""
+    cls = type(value)
+    return cls.__base__ is object and "__slots__" not in vars(cls) and _is_global(value)
+
+
+def _is_global(value: Any) -> bool:
+    module = sys.modules.get(getattr(value, "__module__", ""))
+    return module is not None and any(part is value for part in vars(module).values())
+
+
 @lru_cache(maxsize=1024)
 def _is_shared(cls: type) -> bool:
-    return issubclass(cls, type | ModuleType) or any(
+    return issubclass(cls, type | ModuleType | io.TextIOWrapper) or any(
         base.__module__.startswith(_SHARED_MODULES) for base in cls.__mro__
     )
 
 
-@lru_cache(maxsize=1024)
-def _copying_is_unsafe(cls: type) -> bool:
-    """A finalizer would close the original's files, and a wrapper's `__getattr__` loops when unpickled."""
-    names = {name for base in cls.__mro__ for name in vars(base)}
-    return "__del__" in names or ("__getattr__" in names and "__setstate__" not in names)
-
-
 def _is_plain_table(value: Any) -> bool:
     """Such as the titles. A shallow copy of one is whole, and much quicker than a pickle."""
-    return type(value) is dict and len(value) > 100 and set(map(type, value.values())) <= {str, int, float}
+    if len(value) <= 100:
+        return False
+    return set(map(type, value.values() if type(value) is dict else value)) <= {str, int, float}
 
 
 def _is_array(value: Any) -> bool:
@@ -198,18 +272,8 @@ def _is_view(value: Any) -> bool:
     return value.size > 0 and value.base.flags.forc and not value.dtype.hasobject
 
 
-def _is_never_copied(array: Any) -> bool:
-    return array.nbytes > _HUGE_BYTES or (isinstance(array, np.ndarray) and not array.flags.writeable)
-
-
-def _clone(array: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        return array.copy("K")
-    clone = array.detach().clone().requires_grad_(array.requires_grad)
-    return clone if type(clone) is type(array) else type(array)(clone, array.requires_grad)
-
-
-def _bytes(array: Any) -> np.ndarray:
-    if isinstance(array, np.ndarray):
-        return array.ravel("K").view(np.uint8)
-    return array.detach().cpu().contiguous().view(-1).view(sys.modules["torch"].uint8).numpy()
+def _clone(part: Any) -> Any:
+    if type(part) in (*_CONTAINERS, np.ndarray):
+        return copy.copy(part)
+    clone = part.detach().clone().requires_grad_(part.requires_grad)
+    return clone if type(clone) is type(part) else type(part)(clone, part.requires_grad)

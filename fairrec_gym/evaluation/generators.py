@@ -8,18 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fairrec_gym.evaluation.copies import Pickled
-
-
-def generator_types() -> tuple[type, ...]:
-    torch = sys.modules.get("torch")
-    return np.random.Generator, np.random.RandomState, random.Random, *([torch.Generator] if torch else [])
+from fairrec_gym.evaluation.copies import Copies
 
 
 def held_generators(holder: Any) -> list[Any]:
     """Those of NumPy, `random` and torch that an object or a function holds, without the process's own."""
-    types = generator_types()
-    found = [held for held in Pickled(holder).objects if isinstance(held, types)]
+    torch = sys.modules.get("torch")
+    types = np.random.Generator, np.random.RandomState, random.Random, *([torch.Generator] if torch else [])
+    found = [held for held in Copies(holder, shares_large=True).objects if isinstance(held, types)]
     return [held for held in found if held not in global_generators()]
 
 

@@ -1,7 +1,6 @@
 """Scores a policy so that no episode depends on another, whether played before it or beside it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any
@@ -14,7 +13,6 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation import generators
 from fairrec_gym.evaluation.copies import Copies
 from fairrec_gym.evaluation.rollout import Episodes, Policy, Trajectories, batch_size, deal, play
-from fairrec_gym.evaluation.shared_state import checksums, unread_logs
 
 _SAMPLED_USERS = 32
 
@@ -31,7 +29,9 @@ class Player:
     def __init__(self, scenario: Scenario, make_policy: Callable[[], Policy], agent: Any = None) -> None:
         self._scenario = scenario
         self._subject = (make_policy, agent)
-        self._copies = Copies(self._subject)
+        self._whole = Copies(self._subject)
+        # To save time, copies share what is large. They share it with a whole copy, never with the original.
+        self._copies = Copies(self._whole.make(), shares_large=True)
 
     def play(
         self, episodes: Episodes, purpose: Purpose = "checking", draws: int = 0, alone: bool = False
@@ -39,10 +39,7 @@ class Player:
         """Batches get the random streams from `draws` on. Stream 0 is the subject's own."""
         fresh_policy = partial(self._fresh_policy, count(draws), alone)
         with generators.global_draws_undone():
-            played = play(self._scenario, fresh_policy, episodes, purpose, 1 if alone else None)
-        if self._copies.stop_sharing_written():
-            return self.play(episodes, "checking", draws, alone)
-        return played
+            return play(self._scenario, fresh_policy, episodes, purpose, 1 if alone else None)
 
     def score(self, is_fresh: bool = True) -> Trajectories:
         """Plays every user: in batches if a replay shows that rows are independent, and otherwise alone.
@@ -50,14 +47,31 @@ class Player:
         Args:
             is_fresh: False if `make_policy` gives the same function each time.
         """
+        is_test = self._scenario.config.play.users == "test"
+        if is_test and self._whole.uncopied:
+            self._rehearse()
         episodes = deal(self._scenario)
-        at_start = checksums(self._copies.shared_objects)
-        played = self.play(episodes, "scoring")
         batch = episodes[: batch_size(self._scenario)]
+        played = self.play(episodes, "scoring")
+        # Training validates many times, so for its users a sample that repeats is enough.
+        if not is_test and self._sample_repeats(batch, played, is_fresh):
+            return played
+        played = self._repeatable(episodes, played)
         if len(episodes) == 1 or self._are_rows_independent(batch, played, is_fresh):
             return played
-        self._refuse_learning_outside_copies(batch, played, at_start)
         return self.play(episodes, draws=1, alone=True)
+
+    def _repeatable(self, episodes: Episodes, played: Trajectories) -> Trajectories:
+        """`played` if its first batch repeats, or else the play of whole copies if theirs does."""
+        batch = episodes[: batch_size(self._scenario)]
+        if _same_items(self.play(batch), played, len(batch)):
+            return played
+        self._copies = self._whole
+        again = self.play(episodes)
+        # Against the very first play, since by now it may have learned all that it can.
+        if not _same_items(again, played, len(batch)):
+            raise self._refusal()
+        return again
 
     def _fresh_policy(self, streams: count, alone: bool) -> Policy:
         stream = next(streams)
@@ -68,19 +82,23 @@ class Player:
         policy = make_policy()
         # Again, since `make_policy` may have seeded a generator.
         generators.branch(generators.held_generators(policy) + generators.global_generators(), stream)
-        if alone and subject is not self._subject and hasattr(agent, "seed"):
+        if alone and agent is not self._subject[1] and hasattr(agent, "seed"):
             agent.seed = generators.derived_seed(agent.seed, stream)
         return policy
 
-    def _are_rows_independent(self, batch: Episodes, played: Trajectories, is_fresh: bool) -> bool:
+    def _sample_repeats(self, batch: Episodes, played: Trajectories, is_fresh: bool) -> bool:
+        """Whether the first episodes show the same items among other rows, and with other draws."""
         half = max(len(batch) // 2, 1)
-        # A batch of the same size gets the same random numbers and the same rounding, whoever else is in it.
-        doubled = [batch[row % half] for row in range(len(batch))]
         sampled = min(max(_SAMPLED_USERS // len(batch[0]), 1), half)
         # A function may have sized its state for a whole batch.
-        sample, compared = (batch[:sampled], sampled) if is_fresh else (doubled, half)
-        if _same_items(self.play(sample, draws=1), played, compared):
+        sample, compared = (batch[:sampled], sampled) if is_fresh else (_doubled(batch, half), half)
+        return _same_items(self.play(sample, draws=1), played, compared)
+
+    def _are_rows_independent(self, batch: Episodes, played: Trajectories, is_fresh: bool) -> bool:
+        if self._sample_repeats(batch, played, is_fresh):
             return True
+        half = max(len(batch) // 2, 1)
+        doubled = _doubled(batch, half)
         again = self.play(doubled)
         if not _same_items(again, played, half):
             return False
@@ -90,36 +108,30 @@ class Player:
             return True
         return _same_items(self.play(doubled, draws=1), again, half)
 
-    def _refuse_learning_outside_copies(self, batch: Episodes, played: Trajectories, at_start: set) -> None:
-        """Copies share class attributes, globals, and what cannot be copied. Caches there are full by now."""
-        logs = unread_logs(self._subject)
-        before = checksums(self._with_state(), logs)
-        again = self.play(batch)
-        if _same_items(again, played, len(batch)):
-            return
-        changed = checksums(self._with_state(), logs) - before
-        if not changed and _same_items(self.play(batch, draws=1), again, len(batch)):
-            # No draw explains the other items, so it may have learned all that it can in the first plays.
-            changed = checksums(self._copies.shared_objects) - at_start
+    def _rehearse(self) -> None:
+        """What could not be copied is the original's own, so it must not be the test users that teach it."""
+        validation = self._scenario.but(users="validation")
+        player = Player(validation, *self._subject)
+        batch = deal(validation)[: batch_size(validation)]
+        player._repeatable(batch, player.play(batch))
+
+    def _refusal(self) -> InputError:
         _, agent = self._subject
         name = "The function" if agent is None else type(agent).__name__
-        if changed:
-            raise InputError(
-                f"{name} learns from the {self._scenario.config.play.users} users while it is scored: "
-                f"playing changed what its copies share, through {min(changed)[0]}. Keep that on an Agent, "
-                "not in a class attribute or a global, and learn in learn()."
-            )
-        if agent is None and not self._copies.is_whole:
-            raise InputError(
-                f"{name} holds something that cannot be copied, and its episodes do not repeat, so one may "
-                "depend on another. Write it as a fairrec_gym.Agent."
-            )
+        places = "a class attribute or a global"
+        if self._whole.uncopied:
+            places += f", or in what cannot be copied ({', '.join(sorted(self._whole.uncopied))})"
+        return InputError(
+            f"{name} shows other items when the same {self._scenario.config.play.users} users are played "
+            f"again, so it has no score. Either it learns across episodes, in {places}: keep that in plain "
+            "attributes of an Agent, and learn in learn(). Or it draws without a seed, or from its module's "
+            "generator: make the generator from self.seed."
+        )
 
-    def _with_state(self) -> Any:
-        _, agent = self._subject
-        with suppress(AttributeError, InputError):  # It may have no agent, or one without a state().
-            return self._subject, agent.state()
-        return self._subject
+
+def _doubled(batch: Episodes, half: int) -> Episodes:
+    """A batch of the same size gets the same random numbers and the same rounding, whoever else is in it."""
+    return [batch[row % half] for row in range(len(batch))]
 
 
 def _same_items(one: Trajectories, other: Trajectories, episodes: int) -> bool:

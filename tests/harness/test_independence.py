@@ -1,11 +1,14 @@
 """A test episode does not depend on the others."""
 
+import gc
 import itertools
+import math
 import random
 import threading
 from dataclasses import dataclass
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 import torch
@@ -21,6 +24,7 @@ from tests.harness import mistakes
 from tests.logs import CUSTOM, SYNTHETIC, small_log, synthetic
 
 SHORT = {"horizon": 4}
+REFUSED = "shows other items.*learns across episodes.*draws without a seed.*self.seed"
 STREAMS = synthetic("-Platform")  # It has few episodes, so playing them alone is quick.
 
 
@@ -121,42 +125,177 @@ def test_nor_what_is_learned_in_validation():
     assert not train(mistakes.LearnsInValidation, STREAMS, **SHORT).agent.counts.any()
 
 
-def test_nor_what_a_policy_learns_whose_draws_cannot_be_repeated():
+def test_nor_what_a_policy_learns_that_is_refused_for_its_draws():
     agent = mistakes.OnlineWithoutState(visible(STREAMS))
-    evaluate(agent, STREAMS)
+    with pytest.raises(InputError, match=REFUSED):
+        evaluate(agent, STREAMS)
     assert not agent.counts.any()
 
 
-def test_a_copy_keeps_its_views_and_shares_a_large_array_that_nobody_writes_to():
+class Attributes(dict):
+    def __getattr__(self, name):
+        return self[name]
+
+
+class OwnDict(dict):
+    def __init__(self, **entries):
+        super().__init__(entries)
+        self.__dict__ = self
+
+
+class Delegates:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+class Holds(fairrec_gym.Agent):
+    """Learns from every answer, into the table that `find` finds in `box`."""
+
+    def __init__(self, visible, box, find):
+        super().__init__(visible)
+        self.box, self.find = box, find
+
+    def policy(self):
+        return acting_on(lambda: self.find(self.box))
+
+
+class Forwards(Holds):
+    def __getattr__(self, name):
+        return getattr(vars(self)["visible"], name)
+
+
+class SavesLittle(Holds):
+    def __getstate__(self):
+        return vars(self) | {"box": None}
+
+
+def typed_dict(sums):
+    box = numba.typed.Dict()
+    box[0] = sums
+    return box
+
+
+@pytest.mark.parametrize(
+    ("cls", "pack", "find"),
+    [
+        (Holds, lambda sums: Attributes(sums=sums), lambda box: box.sums),
+        (Holds, lambda sums: OwnDict(sums=sums), lambda box: box.sums if vars(box) is box else None),
+        (Holds, lambda sums: Delegates(Table(sums)), lambda box: box.sums),
+        (Holds, lambda sums: [sums, *np.zeros((5000, 1))], lambda box: box[0]),
+        (Forwards, Table, lambda box: box.sums),
+        (SavesLittle, Table, lambda box: box.sums),
+        pytest.param(
+            Holds, lambda sums: numba.typed.List([sums]), lambda box: box[0], marks=pytest.mark.slow
+        ),
+        pytest.param(Holds, typed_dict, lambda box: box[0], marks=pytest.mark.slow),
+    ],
+    ids=["attributes", "own dict", "wrapper", "long list", "getattr", "getstate", "numba list", "numba dict"],
+)
+def test_nor_does_it_matter_what_holds_the_table(cls, pack, find, without_memory):
+    sums = np.zeros(800)
+    assert evaluate(cls(visible(STREAMS), pack(sums), find), STREAMS).summary == without_memory
+    assert not sums.any()
+
+
+def test_an_agent_with_a_finalizer_is_copied_and_no_copy_closes_its_log(tmp_path, without_memory):
+    class Tidy(Holds):
+        def __del__(self):
+            self.log.close()
+
+    agent = Tidy(visible(STREAMS), np.zeros(800), lambda box: box)
+    with (tmp_path / "log").open("w") as agent.log:
+        assert evaluate(agent, STREAMS).summary == without_memory
+        assert type(Copies(agent).make()) is Tidy
+        gc.collect()
+        assert not agent.log.closed and not agent.box.any()
+
+
+class Tastes(fairrec_gym.Agent):
+    """Has an array for each user, and learns only within that user's visit."""
+
+    def __init__(self, visible, users):
+        super().__init__(visible)
+        self.tastes = {user: np.zeros(len(visible.targets)) for user in range(users)}
+
+    def policy(self):
+        def act(_, context):
+            users = context.users[context.step > 0]
+            for user, item, relevance in zip(users, *mistakes.last_answers(context), strict=True):
+                self.tastes[user][context.groups[item]] += relevance
+            return context.best(np.array([self.tastes[user] for user in context.users])[:, context.groups])
+
+        return act
+
+
+@pytest.mark.slow
+def test_an_array_for_each_user_is_scored_alike_however_many_there_are():
+    few, many = (Tastes(visible(STREAMS), users) for users in (4096, 4097))
+    assert evaluate(many, STREAMS).summary == evaluate(few, STREAMS).summary
+    assert not np.any(list(many.tastes.values()))
+
+
+class Unset:
+    pass
+
+
+UNSET = Unset()
+
+
+@pytest.mark.parametrize("mark", [object(), UNSET, remembering_function, "by taste", math.nan, ("a", 0.5)])
+def test_a_copy_still_knows_a_sentinel(mark):
+    class Marked(fairrec_gym.Agent):
+        def policy(self):
+            return lambda _, context: context.best(np.arange(800) * (1 if self.mode is mark else -1))
+
+    agent = Marked(visible(STREAMS))
+    agent.mode = mark
+    assert evaluate(agent, STREAMS).steps["item"].isin(agent.visible.item_ids[400:]).all()
+
+
+def test_a_copy_keeps_its_views_and_shares_a_large_array_only_if_asked():
     small, large = np.zeros((3, 2)), np.zeros(10**5)
-    copies = Copies((small, small[1:, 1], large))
-    first, second = copies.make(), copies.make()
+    first = Copies((small, small[1:, 1], large)).make()
     first[1][0] = 7
-    assert (first[0][1, 1], second[0].sum(), small.sum()) == (7, 0, 0)
-    assert first[2] is second[2] is not large and not copies.stop_sharing_written()
+    assert (first[0][1, 1], small.sum()) == (7, 0) and first[2] is not large
+    assert Copies(large, shares_large=True).make() is large
 
 
-@pytest.mark.parametrize("place", ["class", "closure", "uncopyable"])
+@pytest.mark.parametrize("place", ["class", "closure"])
 def test_learning_where_no_copy_reaches_is_refused(place):
     sums = np.zeros(800)
-
-    class Closes:
-        def __del__(self):
-            pass
 
     class Outside(fairrec_gym.Agent):
         shared = np.zeros(800)
 
         def policy(self):
-            return acting_on(
-                lambda: {"class": self.shared, "closure": sums, "uncopyable": self.part.sums}[place]
-            )
+            return acting_on(lambda: {"class": self.shared, "closure": sums}[place])
 
-    agent = Outside(visible(STREAMS))
-    agent.part = Closes()
-    agent.part.sums = np.zeros(800)
-    with pytest.raises(InputError, match="Outside learns from the test users"):
+    with pytest.raises(InputError, match=f"Outside {REFUSED}"):
+        evaluate(Outside(visible(STREAMS)), STREAMS)
+
+
+def test_learning_in_what_cannot_be_copied_is_refused_before_any_test_user():
+    class Handle(Table):
+        def __reduce__(self):
+            raise TypeError
+
+    agent = Holds(visible(STREAMS), Handle(np.zeros(800)), lambda box: box.sums)
+    with pytest.raises(InputError, match=r"same validation users.*cannot be copied \(Handle\)"):
         evaluate(agent, STREAMS)
+
+
+def test_an_agent_whose_copy_cannot_be_rebuilt_is_not_played():
+    class Broken(Table):
+        def __setstate__(self, state):
+            raise OSError("no such model")
+
+    agent = Holds(visible(STREAMS), Broken(np.zeros(800)), lambda box: box.sums)
+    with pytest.raises(InputError, match=r"pickle cannot copy.*no such model"):
+        evaluate(agent, STREAMS)
+    assert not agent.box.sums.any()
 
 
 class RemembersLikes(fairrec_gym.Agent):
@@ -210,7 +349,7 @@ class CallsOnAGlobal(fairrec_gym.Agent):
 
 @pytest.mark.parametrize("cls", [RemembersLikes, ReadsItsLog, CountsById, CallsOnAGlobal])
 def test_however_it_is_kept(cls):
-    with pytest.raises(InputError, match=f"learns from the test users.*through {cls.__name__}"):
+    with pytest.raises(InputError, match=f"{cls.__name__} {REFUSED}"):
         evaluate(cls(visible(STREAMS)), STREAMS)
 
 
@@ -222,18 +361,8 @@ def test_a_function_that_cannot_be_copied_is_scored_only_if_it_repeats():
         return evaluate(act, STREAMS, action="item", **SHORT)
 
     assert play_with(1 for _ in itertools.count()).summary["disallowed"] == 0
-    with pytest.raises(InputError, match=r"cannot be copied.*Write it as a fairrec_gym.Agent"):
+    with pytest.raises(InputError, match=r"cannot be copied \(generator\)"):
         play_with(number for number in itertools.count())
-
-
-class Delegates:
-    """Pickle cannot rebuild it."""
-
-    def __init__(self, inner):
-        self.inner = inner
-
-    def __getattr__(self, name):
-        return getattr(self.inner, name)
 
 
 GENERATORS = {"numpy": np.random.RandomState(0), "python": random.Random(0), "torch": torch.Generator()}
@@ -291,10 +420,28 @@ class Busy(mistakes.Stored):
         return scores
 
 
-@pytest.mark.parametrize("draws", ["ties", "beta", "unseeded", "global", "counted", "wrapped"])
+@pytest.mark.parametrize("draws", ["ties", "beta", "counted", "wrapped"])
 def test_an_honest_agent_is_not_refused(draws):
     run = train(Busy, STREAMS, options={"draws": draws}, horizon=2)
     assert run.evaluate().summary["disallowed"] == 0
+
+
+@pytest.mark.parametrize("draws", ["unseeded", "global"])
+def test_draws_that_no_seed_repeats_are_refused(draws):
+    with pytest.raises(InputError, match=REFUSED):
+        train(Busy, STREAMS, options={"draws": draws}, horizon=2)
+
+
+def test_a_change_in_one_test_episode_is_enough():
+    plays, last = itertools.count(), visible().splits["test"][-1]
+
+    class Rare(fairrec_gym.Agent):
+        def policy(self):
+            sign = -1 if next(plays) else 1
+            return lambda _, c: c.best(np.where(c.users == last, sign, 1)[:, None] * np.arange(800))
+
+    with pytest.raises(InputError, match=REFUSED):
+        evaluate(Rare(visible()), SYNTHETIC)
 
 
 class Seeded(fairrec_gym.Agent):
@@ -342,7 +489,7 @@ def test_independent_rows_are_played_in_batches_by_the_agents_own_draws():
     assert np.array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
-def test_a_deterministic_policy_costs_one_batch_and_a_sample():
+def test_a_deterministic_policy_costs_a_sample_more_and_on_test_users_a_batch_too():
     sizes = []
 
     class Counted(Quota):
@@ -350,8 +497,10 @@ def test_a_deterministic_policy_costs_one_batch_and_a_sample():
             sizes.append(len(users))
             return super().scores(users)
 
-    result = evaluate(Counted(visible()), SYNTHETIC)
-    assert sizes == [len(result.users), 32]
+    validation, test = (
+        len(evaluate(Counted(visible()), SYNTHETIC, users=users).users) for users in ("validation", "test")
+    )
+    assert sizes == [validation, 32, test, test, 32]
 
 
 @pytest.mark.filterwarnings("ignore:This world has only")
@@ -361,6 +510,14 @@ def test_a_function_may_not_use_an_agent_that_saw_another_sample(keyword, full_m
     policy = Quota(visible("FairRec-Jester-v0", **{keyword: 0.7})).policy()
     with pytest.raises(InputError, match=f"an agent or a model of {keyword}=0.7"):
         evaluate(lambda o, c: own and policy(o, c), "FairRec-Jester-v0", action="item", **SHORT)
+
+
+def test_nor_one_that_it_reaches_through_a_class():
+    class Models:
+        policy = Quota(visible(world_seed=1)).policy()
+
+    with pytest.raises(InputError, match="an agent or a model of world_seed=1"):
+        evaluate(lambda o, c: Models.policy(o, c), SYNTHETIC, action="item", **SHORT)
 
 
 def test_nor_one_that_saw_more_of_the_log():
@@ -391,7 +548,6 @@ class Noisy(fairrec_gym.Agent):
         draw = {
             "own": self.rng.random,
             "seeded anew": np.random.default_rng(self.seed).random,
-            "unseeded": np.random.default_rng().random,
             "numpy": np.random.random,
             "python": np.random.default_rng(random.getrandbits(32)).random,
             "torch": lambda shape: torch.rand(shape).numpy(),
@@ -399,7 +555,7 @@ class Noisy(fairrec_gym.Agent):
         return lambda _, context: context.best(draw(context.allowed.shape))
 
 
-@pytest.mark.parametrize("source", ["own", "seeded anew", "unseeded", "numpy", "python", "torch"])
+@pytest.mark.parametrize("source", ["own", "seeded anew", "numpy", "python", "torch"])
 @pytest.mark.slow
 def test_a_random_policy_is_scored_as_random(source, tmp_path):
     result = train(Noisy, SYNTHETIC, options={"source": source}, out=tmp_path, **SHORT).evaluate().summary

@@ -62,20 +62,21 @@ def test_a_run_that_fails_a_check_is_not_finished_and_has_no_score(agent, option
     assert train("mf", SYNTHETIC, out=tmp_path).record["finished"]
 
 
-class Unseeded(mistakes.Stored):
-    sign = -1
+class SeededByItsPlays(mistakes.Stored):
+    sign, plays = -1, 0
 
     def learn(self, training):
         self.sign, self.sums[0] = 1, 1
 
     def policy(self):
-        rng = np.random.default_rng()
+        self.plays += 1
+        rng = np.random.default_rng(self.plays)
         return lambda _, context: context.best(self.sign * self.scores(context.users) + 0.1 * rng.random(800))
 
 
-def test_an_incomplete_state_shows_through_noise_that_cannot_be_repeated():
+def test_an_incomplete_state_shows_through_noise_that_differs_from_play_to_play():
     with pytest.raises(InputError, match="incomplete"):
-        train(Unseeded, SYNTHETIC, **SHORT)
+        train(SeededByItsPlays, SYNTHETIC, **SHORT)
 
 
 class Constrained(mistakes.Stored):
