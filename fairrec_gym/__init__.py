@@ -5,7 +5,7 @@ import lazy_loader
 import envs_registry
 from fairrec_gym.envs import ids
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The names in __init__.pyi are imported on first use, so an environment alone never loads torch or pandas.
 __getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
