@@ -1,5 +1,6 @@
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from fairrec_gym.data.datasets import DATASETS, data_folder
 from tests.logs import small_matrix
+from tests.loopback import sitecustomize
+
+REAL_DATA = data_folder().absolute()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -14,6 +18,11 @@ settings.load_profile("seeded")
 # Test processes run side by side, and threads that compete for cores slow them all.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 threadpool_limits(1)
+
+# Subprocesses stay on loopback too, and no proxy there passes a request on.
+paths = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+os.environ["no_proxy"] = "*"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,6 +43,14 @@ def world_cache(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_data(tmp_path_factory):
+    """An empty data folder, as on a fresh machine, for every test that does not ask for `real_data`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FAIRREC_DATA", str(tmp_path_factory.mktemp("no-data")))
+        yield
+
+
 @pytest.fixture
 def no_figures(monkeypatch):
     """Spares a test the drawing of figures/, which takes seconds."""
@@ -46,12 +63,13 @@ def no_report(no_figures, monkeypatch):
     monkeypatch.setattr("fairrec_gym.report.files.report_page", lambda *_: "")
 
 
-@pytest.fixture(scope="session")
-def real_data():
+@pytest.fixture
+def real_data(monkeypatch):
     """`real_data("ml-1m")` or `real_data("goodreads/ratings.txt")`: the path, or a skip; CI fails instead."""
+    monkeypatch.setenv("FAIRREC_DATA", str(REAL_DATA))
 
     def require(name):
-        path = data_folder() / name
+        path = REAL_DATA / name
         files = [path / file for file in DATASETS[name].files] if name in DATASETS else [path]
         if not all(file.exists() for file in files):
             missing = pytest.fail if os.environ.get("FAIRREC_REQUIRE_DATA") else pytest.skip

@@ -29,7 +29,7 @@ NOT_CODE = {"py", "text", "mermaid", "json"}
 
 STEPS = 2200  # enough for a first update of each of our agents
 SMALLER = {
-    r"FairRec-(ML100K|ML1M|Coat|YahooR3|KuaiRec|Jester)": "FairRec-Synthetic",
+    r"FairRec-(?!Custom)[A-Z]\w*": "FairRec-Synthetic",
     r'(?<=--data )ml-1m|(?<=")(ml-100k|ml-1m|coat)(?=")': "synthetic",
     r"150_000": str(STEPS),
     r"seeds=\d+": "seeds=1",

@@ -115,7 +115,8 @@ print(answer()())
 reloaded = answer()
 print(reloaded(), len(reloaded.stats.cache_hits))
 """
-    output = python(code, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache", PYTHONPATH=ROOT)
+    paths = os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]])
+    output = python(code, tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache", PYTHONPATH=paths)
     assert output.split() == ["1", "22", "22", "22", "22", "1"]
 
 

@@ -44,7 +44,7 @@ def installed(tmp_path_factory):
 
 
 def python(installed, folder, *arguments):
-    env = os.environ | {"PYTHONPATH": str(installed)}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(installed), os.environ["PYTHONPATH"]])}
     return subprocess.run([sys.executable, *arguments], cwd=folder, env=env, capture_output=True, text=True)
 
 
