@@ -121,15 +121,16 @@ def test_a_frame_saved_as_json_by_column_is_named_as_one_object(write):
 
 
 @pytest.mark.parametrize("plain_rows", [0, 20_000])
-def test_a_stray_byte_does_not_lead_to_another_encoding(plain_rows, write):
+def test_a_stray_byte_is_named_by_its_line_and_the_harm_of_another_encoding(plain_rows, write):
     rest = "p2,Ace\n" * plain_rows + "p3,Björk\np4,Åland\n"
-    with pytest.raises(InputError, match=r"is UTF-8 but for stray bytes, .* line 2 .0xe2") as refusal:
+    with pytest.raises(InputError, match=r"line 2 .* UTF-8 but for a stray byte .* would garble"):
         read_groups(write(b"item,supplier\np1,Ace\xe2\n" + rest.encode()))
-    assert "encoding=" not in str(refusal.value)
 
 
 def test_utf_8_that_is_read_as_cp1252_does_not_lead_to_latin_1(write):
-    with pytest.raises(InputError, match=r"not cp1252 text, but UTF-8. Leave out group_encoding="):
+    with pytest.raises(
+        InputError, match=r"not cp1252 text. If the file is UTF-8, leave out group_encoding=.$"
+    ):
         read_groups(write("item,supplier\np1,“Ace”\n"), CatalogueOptions(group_encoding="cp1252"))
 
 

@@ -28,8 +28,6 @@ Rows = Iterator[tuple[int, list[str]]]  # each with the line that it starts on
 
 _HEAD_ROWS = 100
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-_BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
-_BLOCKS_COMPARED = 200
 _UNIT_SEPARATOR = "\x1f"  # stands for "::", since fast parsers split at one character
 _CHUNK_CHARACTERS = 32_000_000
 _AS_IS = dict.fromkeys(["index_col", "na_filter", "skip_blank_lines", "low_memory"], False)
@@ -139,7 +137,7 @@ class TextTable(Table):
         lines, characters = self._skipped, 0
         for block in self._blocks():
             if ("\0" in block or not block.isascii()) and (fault := _NOT_TEXT.search(block)):
-                raise self._bad_byte(lines + 1 + block.count("\n", 0, fault.start()), fault[0])
+                raise self._not_text(f", line {lines + 1 + block.count(chr(10), 0, fault.start())}")
             lines += block.count("\n") + (not block.endswith("\n"))
             characters += len(block)
             last_line = len(block) - 2 - block.rfind("\n", 0, -1)
@@ -148,28 +146,19 @@ class TextTable(Table):
             limits.check(self.name, characters, limits.TEXT_CHARACTERS, "characters")
         return lines, characters
 
-    def _bad_byte(self, line: int, byte: str) -> InputError:
-        """Advises no other encoding where that would garble more letters than it mends."""
-        text = "".join(islice(self._blocks("utf-8"), _BLOCKS_COMPARED))
-        letters, faults = (pattern.subn("", text)[1] for pattern in (_BEYOND_ASCII, _NOT_TEXT))
-        if letters < max(faults, 1):
-            return self._not_text(f", line {line}")
-        if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
-            remedy = f"Leave out {self._spec.prefix}encoding=."
-            return InputError(f"{self.name}, line {line} is not {self._encoding} text, but UTF-8. {remedy}")
+    def _not_text(self, line: str = "") -> InputError:
+        cause = f"{self.name}{line} is not {self._encoding} text."
+        if not codecs.lookup(self._encoding).name.startswith("utf-8"):
+            return InputError(f"{cause} If the file is UTF-8, leave out {self._spec.prefix}encoding=.")
+        advice = self._spec.advice("encoding", "all of it is cp1252, latin-1, utf-16 or the like")
         return InputError(
-            f"{self.name} is UTF-8 but for stray bytes, the first in line {line} ({ord(byte) % 256:#04x}). "
-            "Correct or delete them. Another encoding would garble its other letters."
+            f"{cause} If the file is UTF-8 but for a stray byte there, correct that line: another encoding "
+            f"would garble its other names.{advice}"
         )
 
-    def _not_text(self, line: str = "") -> InputError:
-        advice = self._spec.advice("encoding", "it is cp1252, latin-1, utf-16 or the like")
-        return InputError(f"{self.name}{line} is not {self._encoding} text. Save it as UTF-8 CSV.{advice}")
-
-    def _blocks(self, encoding: str = "") -> Iterator[str]:
+    def _blocks(self) -> Iterator[str]:
         """Whole lines, a few at a time. Only the last line of a block can be past the limit."""
-        encoding = encoding or self._encoding
-        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        encoding = "utf-8-sig" if codecs.lookup(self._encoding).name == "utf-8" else self._encoding
         try:
             with self._open(self.name, "rt", encoding=encoding, errors="surrogateescape") as text:
                 next(islice(text, self._skipped, self._skipped), None)  # passes over that many lines
