@@ -102,19 +102,20 @@ def bench(
     plan = Plan(
         list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports
     )
-    plan, jobs = as_stored(folder, plan) or (plan, plan.jobs())
-    # They are joined to the finished runs, so no worker sees them and no run is made again for them.
-    grouped = {env: _user_groups(plan, env, people) for env in ids if people is not None}
-    shipped = Published() if published else None
-    ours = {entrant.label for entrant in named if entrant.agent in (task.own_agents or AGENTS)}
-    if shipped and ours <= {task.reference_agent}:
-        jobs += _published_jobs(plan, shipped, task)
-    _check_against(against, folder, jobs)
-    with folder.claimed():
-        failures = complete(folder, plan, jobs, workers, ray, shipped)
-        if grouped:
-            folder.keep_user_groups(grouped)
-        done = _written(folder, layout, failures)
+    with plan.running():
+        plan, jobs = as_stored(folder, plan) or (plan, plan.jobs())
+        # They are joined to the finished runs, so no worker sees them and no run is made again for them.
+        grouped = {env: _user_groups(plan, env, people) for env in ids if people is not None}
+        shipped = Published() if published else None
+        ours = {entrant.label for entrant in named if entrant.agent in (task.own_agents or AGENTS)}
+        if shipped and ours <= {task.reference_agent}:
+            jobs += _published_jobs(plan, shipped, task)
+        _check_against(against, folder, jobs)
+        with folder.claimed():
+            failures = complete(folder, plan, jobs, workers, ray, shipped)
+            if grouped:
+                folder.keep_user_groups(grouped)
+            done = _written(folder, layout, failures)
     return replace(done, settings=[variant_text(setting) for setting in varied])
 
 

@@ -27,8 +27,8 @@ def digests(names: Sequence[str]) -> user_code.Digests:
     return own | user_code.of_modules(described.modules if any(map(user_code.is_scripts, names)) else ())
 
 
-def note_runs(names: Sequence[str], before: user_code.Digests) -> None:
-    _before_runs[_Describer(names).digest] = before["__main__"]
+def note_runs(names: Sequence[str], before: str) -> None:
+    _before_runs[_Describer(names).digest] = before
 
 
 class _Describer(pickle.Pickler):

@@ -1,6 +1,7 @@
 """From a request to the runs that it means. Whatever can be refused is, before any agent trains."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -115,6 +116,16 @@ class Plan:
             code |= {} if user_code.is_scripts(name) else user_code.digests(name)
         is_loaded = any(user_code.is_scripts(name) or not self.fresh_imports for name in names)
         return code | loaded_code.digests(names) if is_loaded else code
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """What agents do to their own values inside it, such as filling a cache, counts as no edit."""
+        try:
+            yield
+        finally:
+            for entrant in self.entrants:
+                if before := self._code[entrant.label].get("__main__"):
+                    loaded_code.note_runs(users_classes(entrant.agent, entrant.options), before)
 
     def scenario(self, env: str, seed: int, setting: Mapping[str, Any]) -> Scenario:
         return Scenario.of(env, **{**self.keywords, **setting}, world_seed=seed)

@@ -15,7 +15,7 @@ from fairrec_gym.experiments.plan import RESULTS_VERSION, Job, Plan, users_class
 from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.ray_workers import check_ray, run_on_ray
 from fairrec_gym.experiments.sweep_folder import SweepFolder, file_label, run_file
-from fairrec_gym.experiments.worker import Failure, run_here
+from fairrec_gym.experiments.worker import Failure, run_job
 from fairrec_gym.report.tables import one_line
 from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.settings import JUDGED_BY_FINGERPRINT
@@ -110,7 +110,7 @@ def _outcomes(
 ) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
     if here := [job for job in jobs if job.runs_here]:
         _say(f"Runs of your own code, which are made in this process, one at a time: {len(here):,}.")
-        yield from run_here(here)
+        yield from ((job, run_job(job)) for job in here)
     if sent := [job for job in jobs if not job.runs_here]:
         yield from run_locally(sent, workers) if ray is None else run_on_ray(sent, ray, workers)
 

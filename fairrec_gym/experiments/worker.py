@@ -8,7 +8,7 @@ import random
 import sys
 import tempfile
 import traceback
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +21,7 @@ from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.user_fairness import per_user
-from fairrec_gym.experiments import loaded_code
-from fairrec_gym.experiments.plan import Job, data_checksum, users_classes
+from fairrec_gym.experiments.plan import Job, data_checksum
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import agent_code, predictor_code, train_in
 from fairrec_gym.world.build import World
@@ -60,16 +59,6 @@ def run_job(job: Job, world: World | None = None) -> dict[str, Any] | Failure:
             return _record(job, world)
     except (Exception, SystemExit) as error:
         return Failure.of(error, output.getvalue()[-_KEPT_OUTPUT:])
-
-
-def run_here(jobs: Sequence[Job]) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
-    """One after the other in the calling process, as `train` would."""
-    try:
-        for job in jobs:
-            yield job, run_job(job)
-    finally:
-        for key in {job.key["label"]: job.key for job in jobs if "__main__" in job.key["code"]}.values():
-            loaded_code.note_runs(users_classes(key["agent"], key["options"]), key["code"])
 
 
 def _record(job: Job, world: World | None) -> dict[str, Any]:

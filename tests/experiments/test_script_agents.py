@@ -125,7 +125,8 @@ def test_a_notebooks_agent_is_trained_checked_and_resumed(notebook, sweep, marke
     done = sweep([cell.Mine, cell.Learns], options={cell.Mine: {"sign": -1}}, keep_weights=True)
     assert random.getstate() == draws
     assert "learns" in done.failures[f"Learns on {ENV}, seed 0"]
-    assert sweep(cell.Mine, options=options).results.equals(done.results)  # though the runs filled SIZES
+    for _ in range(2):  # Each call adds to SIZES.
+        assert sweep(cell.Mine, options=options).results.equals(done.results)
     expected = trained(cell.Mine, options={"sign": -1}, **market)
     assert score(done, "Mine") == expected
     assert load_run(tmp_path / f"out/weights/{ENV}/Mine.seed0").evaluate().summary["return"] == expected
