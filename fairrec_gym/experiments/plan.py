@@ -110,7 +110,8 @@ class Plan:
 
     def code_of(self, agent: str, options: Mapping[str, Any]) -> user_code.Digests:
         """It has `__main__` if the runs are made in the calling process, with the values that are there."""
-        names, code = users_classes(agent, options), {}
+        names = users_classes(agent, options)
+        code: user_code.Digests = {}
         for name in names:
             plugins.load("agent" if name == agent else "predictor", name, {})
             code |= {} if user_code.is_scripts(name) else user_code.digests(name)

@@ -9,7 +9,7 @@ NOTEBOOK = Path(__file__).parents[2] / "examples/leaderboard.ipynb"
 
 
 @pytest.mark.slow
-def test_the_notebooks_own_agent_reaches_the_leaderboard_through_workers(tmp_path, monkeypatch):
+def test_the_notebooks_own_agent_reaches_the_leaderboard(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     text = NOTEBOOK.read_text("utf-8").replace("SEEDS = 3", "SEEDS = 1").replace("30_000", "5_000")
     notebook = nbformat.reads(text, as_version=4)
