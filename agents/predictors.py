@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec_gym import plugins, user_code
+from fairrec_gym import plugins
 from fairrec_gym.agents.beliefs import Beliefs
 from fairrec_gym.agents.foresight import Foresight
 from fairrec_gym.agents.ranking_policy import RankingPolicy
@@ -18,6 +18,7 @@ from fairrec_gym.engine.shortlists import Shortlists
 from fairrec_gym.errors import check_number
 from fairrec_gym.harness.predictor import SHORTLIST, Predictor, Updater
 from fairrec_gym.harness.training import Training
+from fairrec_gym.records import user_code
 from fairrec_gym.tasks.engagement import Fatigue, Patience
 from fairrec_gym.world.cache import Arrays, digest
 from fairrec_gym.world.scores import relevance_gain, shrunk_means

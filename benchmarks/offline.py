@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 import fairrec_gym
-from fairrec_gym import storage
 from fairrec_gym.evaluation.metrics import summarise
 from fairrec_gym.evaluation.rollout import play
 from fairrec_gym.offline.collect import DEFAULT_EPSILON, DEFAULT_STEPS, collect
 from fairrec_gym.offline.data_sets import read_data_set
 from fairrec_gym.offline.estimate import estimate_from
+from fairrec_gym.records import storage
 
 ENV, WORLDS, LOGGER = "FairRec-ML1M-v0", 6, "top-candidate"
 # From near the logging policy to far from it.

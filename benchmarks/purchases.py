@@ -18,7 +18,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau, ttest_rel
 
-from fairrec_gym import storage
 from fairrec_gym.data.datasets import DATASETS, load_dataset
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
@@ -27,6 +26,7 @@ from fairrec_gym.evaluation.metrics import summarise
 from fairrec_gym.evaluation.rollout import play
 from fairrec_gym.harness.registry import agent_class, wanted_keywords
 from fairrec_gym.harness.runs import train_in
+from fairrec_gym.records import storage
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.simulators.answers import Answers
 from fairrec_gym.simulators.real import RealAnswers

@@ -56,6 +56,7 @@ from fairrec_gym.experiments.entrants import ALL, MAIN_AGENTS
 from fairrec_gym.harness.registry import AGENTS
 from fairrec_gym.offline.estimate import FEWEST_EPISODES, MODEL_ONLY
 from fairrec_gym.papers.a2fair.tables import a2fair_tables
+from fairrec_gym.records.storage import write_csv
 from fairrec_gym.report.drawing import label, plain_look, style
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.leaderboard import METRICS, REFERENCE, Leaderboard, leaderboards
@@ -63,7 +64,6 @@ from fairrec_gym.report.leaderboard_tables import LEAD, leaderboard_table, main_
 from fairrec_gym.report.plots import draw_front
 from fairrec_gym.report.rows import RUN
 from fairrec_gym.report.tables import Table
-from fairrec_gym.storage import write_csv
 
 PICTURE = Path("docs/images/leaderboard.png")
 PICTURED = ("leaderboard", "FairRec-ML1M-v0")

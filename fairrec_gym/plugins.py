@@ -14,8 +14,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, NamedTuple, Self, dataclass_transform
 
-from fairrec_gym import user_code
 from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
+from fairrec_gym.records import user_code
 
 _LARGEST = 10**15
 _NEARLY_THE_SAME = 0.87

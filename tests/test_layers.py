@@ -7,7 +7,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import from those before it, and from no other.
 LAYERS = [
-    *("errors", "progress", "memory", "compiled", "storage", "user_code", "plugins", "draws", "gaps"),
+    *("errors", "progress", "memory", "compiled", "records", "plugins", "draws", "gaps"),
     *("data", "factorization", "ranking", "encoders", "simulators", "world", "engine", "tasks", "envs"),
     "wrappers",
     *(

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.storage import Store, claimed, replacing, write, write_csv, write_rows
+from fairrec_gym.records.storage import Store, claimed, replacing, write, write_csv, write_rows
 from tests.limits import disk_full_after
 
 STORE = Store("Delete it.", fields=("score",))

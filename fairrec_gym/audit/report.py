@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairrec_gym import storage
 from fairrec_gym.audit.selection_bias import REFERENCES
 from fairrec_gym.audit.transfer_report import draw_transfer, transfer_tables
 from fairrec_gym.audit.world import Audit
+from fairrec_gym.records import storage
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.tables import Table
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from fairrec_gym import storage
 from fairrec_gym.audit import accuracy, selection_bias
 from fairrec_gym.audit.transfer import Trial, measure_transfer
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
+from fairrec_gym.records import storage
 from fairrec_gym.simulators.selection import SelectionModel
 from fairrec_gym.world.build import log_part
 from fairrec_gym.world.log import read_dataset

@@ -35,7 +35,7 @@ def export(
 def write_lists(
     served: str, ids: list[str], top: int, ledger: Path | None, out: Path | None, device: str
 ) -> None:
-    from fairrec_gym import storage
+    from fairrec_gym.records import storage
     from fairrec_gym.serving.recommender import Recommender
 
     if out is not None and out.exists():

@@ -5,8 +5,8 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from fairrec_gym import storage
 from fairrec_gym.errors import InputError
+from fairrec_gym.records import storage
 
 
 @dataclass(frozen=True)

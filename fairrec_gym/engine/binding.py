@@ -13,10 +13,10 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from fairrec_gym import user_code
 from fairrec_gym.compiled import NO_WRAPPERS, inlined, jit, kernel
 from fairrec_gym.engine import step
 from fairrec_gym.plugins import name_of
+from fairrec_gym.records import user_code
 from fairrec_gym.world.cache import digest
 
 _ENTRY_POINTS = ("restart", "advance")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from fairrec_gym import user_code
 from fairrec_gym.compiled import SameTypes
 from fairrec_gym.engine.availability import Availability, Closures
 from fairrec_gym.engine.binding import bind
@@ -21,6 +20,7 @@ from fairrec_gym.engine.state import Rules, State
 from fairrec_gym.engine.step import MECHANIC_HOOKS
 from fairrec_gym.errors import InputError, check_returned
 from fairrec_gym.plugins import name_of
+from fairrec_gym.records import user_code
 from fairrec_gym.world.build import World
 
 _MECHANIC_METHODS = ("start", "observed", "availability", "extras", "tally", *MECHANIC_HOOKS)

@@ -10,8 +10,8 @@ import numpy as np
 
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
-from fairrec_gym.envs.origin import Origin
 from fairrec_gym.errors import InputError
+from fairrec_gym.records.origin import Origin
 from fairrec_gym.world.visible import Visible
 
 

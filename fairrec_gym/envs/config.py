@@ -12,13 +12,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from fairrec_gym import plugins, user_code
+from fairrec_gym import plugins
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.own import FORMS_FOR_OWN_CANDIDATES
 from fairrec_gym.engine.rewards import load_reward
 from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.records import user_code
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.groups import GROUPINGS
 from fairrec_gym.world.play import PlaySettings

@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import ClipAction, FlattenObservation
 
-from fairrec_gym.envs.origin import Origin
+from fairrec_gym.records.origin import Origin
 
 ATTRIBUTE = "fairrec_history"
 # They change nothing that `evaluate` does not repeat.

@@ -7,7 +7,7 @@ from typing import Any
 from gymnasium import spaces
 
 from fairrec_gym.engine.observations import ObservationLayout
-from fairrec_gym.envs.origin import Origin
+from fairrec_gym.records.origin import Origin
 
 
 class ObservationParts(spaces.Dict):

@@ -8,13 +8,13 @@ from typing import Any
 
 import gymnasium
 
-from fairrec_gym import user_code
 from fairrec_gym.engine import meter
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.episode_length import alike_visits, check_alike
 from fairrec_gym.envs.ids import preset
-from fairrec_gym.envs.origin import POSITIONAL_COLUMNS, Origin
 from fairrec_gym.errors import ColumnsNeeded, InputError
+from fairrec_gym.records import user_code
+from fairrec_gym.records.origin import POSITIONAL_COLUMNS, Origin
 from fairrec_gym.world.build import World, load_world
 from fairrec_gym.world.cache import digest
 from fairrec_gym.world.play import PlaySettings

@@ -16,8 +16,8 @@ import numba
 import numpy as np
 from numba import typed
 
-from fairrec_gym import user_code
 from fairrec_gym.errors import InputError
+from fairrec_gym.records import user_code
 
 # Past these, an array or a container, such as a replay buffer, is large.
 _MOST_BYTES = 1 << 16

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fairrec_gym import plugins
-from fairrec_gym.envs.origin import earlier_rules
 from fairrec_gym.harness.registry import AGENTS
+from fairrec_gym.records.origin import earlier_rules
 from fairrec_gym.world.cache import digest
 
 WEIGHT = "fairness_weight"

@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from fairrec_gym import user_code
+from fairrec_gym.records import user_code
 
 # Runs may fill a cache or move a counter, which is no edit. For the digest after them, the one before.
 _before_runs: dict[str, str] = {}

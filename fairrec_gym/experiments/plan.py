@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
-from fairrec_gym import __version__, plugins, user_code
+from fairrec_gym import __version__, plugins
 from fairrec_gym.envs.config import RESERVED, EnvConfig, task_of
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
@@ -17,6 +17,7 @@ from fairrec_gym.harness.registry import agent_class, build_agent, refusal, want
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.progress import progress_bar
+from fairrec_gym.records import user_code
 from fairrec_gym.world.cache import digest
 from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
 from fairrec_gym.world.visible import Visible

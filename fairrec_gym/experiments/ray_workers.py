@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from fairrec_gym import user_code
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
 from fairrec_gym.experiments.worker import ONE_THREAD, Failure, run_job
+from fairrec_gym.records import user_code
 
 # A cluster loses workers for reasons that are no fault of the run.
 _RETRIES = 2

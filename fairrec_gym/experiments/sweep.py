@@ -6,8 +6,6 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from fairrec_gym import user_code
-from fairrec_gym.envs.origin import POSITIONAL_COLUMNS
 from fairrec_gym.errors import ColumnsNeeded, InputError, check_whole
 from fairrec_gym.experiments.format_1 import source_digest
 from fairrec_gym.experiments.local_workers import run_locally
@@ -16,6 +14,8 @@ from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.ray_workers import check_ray, run_on_ray
 from fairrec_gym.experiments.sweep_folder import SweepFolder, file_label, run_file
 from fairrec_gym.experiments.worker import Failure, run_job
+from fairrec_gym.records import user_code
+from fairrec_gym.records.origin import POSITIONAL_COLUMNS
 from fairrec_gym.report.tables import one_line
 from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.settings import JUDGED_BY_FINGERPRINT

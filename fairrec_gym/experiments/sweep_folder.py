@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairrec_gym import storage
 from fairrec_gym.data.user_groups import UserGroups
-from fairrec_gym.envs.origin import earlier_rules
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments import format_1
 from fairrec_gym.experiments.worker import Failure
+from fairrec_gym.records import storage
+from fairrec_gym.records.origin import earlier_rules
 from fairrec_gym.report.variants import variant_text
 
 Record = dict[str, Any]

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from fairrec_gym import __version__, plugins, user_code
+from fairrec_gym import __version__, plugins
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
@@ -24,6 +24,7 @@ from fairrec_gym.evaluation.user_fairness import per_user
 from fairrec_gym.experiments.plan import Job, data_checksum
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import agent_code, predictor_code, train_in
+from fairrec_gym.records import user_code
 from fairrec_gym.world.build import World
 
 # Runs fill the cores, and the count of threads would change the last digits of a sum.

@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairrec_gym import plugins, user_code
+from fairrec_gym import plugins
 from fairrec_gym.engine.shortlists import Shortlist, Shortlists
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.training import Training
+from fairrec_gym.records import user_code
 from fairrec_gym.world.visible import Visible
 
 PREDICTORS = {

@@ -9,11 +9,11 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from fairrec_gym import storage
-from fairrec_gym.envs.origin import Origin, earlier_rules
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.checks import checksums
+from fairrec_gym.records import storage
+from fairrec_gym.records.origin import Origin, earlier_rules
 
 Record = dict[str, Any]
 

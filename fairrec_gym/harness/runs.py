@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fairrec_gym import __version__, plugins, user_code
+from fairrec_gym import __version__, plugins
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.batch import split_of
 from fairrec_gym.envs.config import task_of
@@ -29,6 +29,7 @@ from fairrec_gym.harness.registry import agent_class, build_agent, wanted_keywor
 from fairrec_gym.harness.run_folder import RunFolder, origin_fields, origin_of
 from fairrec_gym.harness.scoring import play_agent, result_of
 from fairrec_gym.harness.supervisor import Supervisor
+from fairrec_gym.records import user_code
 
 _LIBRARIES = ("gymnasium", "numba", "numpy", "stable-baselines3", "torch")
 _TRAINING = ("steps", "steps_taken", "validation_steps", "cpu_seconds", "finished")

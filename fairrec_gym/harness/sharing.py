@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fairrec_gym import storage
+from fairrec_gym.records import storage
 from fairrec_gym.world.cache import Arrays
 
 # A sweep's workers set it to a private folder that lasts as long as the sweep.

@@ -15,15 +15,15 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 import envs_registry
-from fairrec_gym import storage
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.observations import ObservationLayout
-from fairrec_gym.envs.origin import earlier_rules
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.checks import checksums
 from fairrec_gym.harness.registry import FORM
 from fairrec_gym.offline.log import Log
+from fairrec_gym.records import storage
+from fairrec_gym.records.origin import earlier_rules
 from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.settings import of_world
 from fairrec_gym.world.visible import Visible

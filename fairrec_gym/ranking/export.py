@@ -9,7 +9,7 @@ import numpy as np
 from fairrec_gym.data.ratings import Ratings, Vocabulary
 from fairrec_gym.errors import InputError
 from fairrec_gym.ranking.lists import NO_ITEM
-from fairrec_gym.storage import write_rows
+from fairrec_gym.records.storage import write_rows
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairrec_gym import storage
+from fairrec_gym.records import storage
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.leaderboard import leaderboards
 from fairrec_gym.report.leaderboard_tables import Layout, leaderboard_table

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from fairrec_gym import __version__, plugins, storage, user_code
+from fairrec_gym import __version__, plugins
 from fairrec_gym.data.ratings import Ratings, Scale, Vocabulary
-from fairrec_gym.envs.origin import Origin
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.generators import global_draws_undone
 from fairrec_gym.harness.agent import Agent
@@ -19,6 +18,8 @@ from fairrec_gym.harness.checks import checksums
 from fairrec_gym.harness.registry import agent_class, build_on
 from fairrec_gym.harness.run_folder import earlier_options
 from fairrec_gym.harness.runs import predictor_code
+from fairrec_gym.records import storage, user_code
+from fairrec_gym.records.origin import Origin
 from fairrec_gym.serving.fold_in import FoldIn
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.cache import Arrays, read_only

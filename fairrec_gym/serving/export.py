@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fairrec_gym import plugins, storage, user_code
+from fairrec_gym import plugins
 from fairrec_gym.data.negative_sampling import with_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.envs.scenario import Scenario
@@ -20,6 +20,7 @@ from fairrec_gym.harness.agent import Agent, learns
 from fairrec_gym.harness.predictor import Predictor
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import Run, load_run
+from fairrec_gym.records import storage, user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import FoldIn
 from fairrec_gym.serving.held_out import as_quota, measured, split_off_test, trained_on

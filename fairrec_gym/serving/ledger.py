@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fairrec_gym import storage
 from fairrec_gym.data.ratings import Scale
 from fairrec_gym.errors import InputError, check_number, check_whole
+from fairrec_gym.records import storage
 from fairrec_gym.serving.exposure import HITS, SHOWN, Episode, Exposure
 
 _TABLES = ("ratings", "eligible", "awaited", "added")

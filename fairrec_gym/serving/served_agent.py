@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fairrec_gym import user_code
 from fairrec_gym.data.negative_sampling import MISSES_PER_POSITIVE
 from fairrec_gym.evaluation import generators
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.predictor import Predictor
+from fairrec_gym.records import user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile, with_user
 from fairrec_gym.serving.ledger import Ledger

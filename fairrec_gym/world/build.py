@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fairrec_gym import user_code
 from fairrec_gym.data.negative_sampling import with_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
+from fairrec_gym.records import user_code
 from fairrec_gym.simulators.answers import Answers
 from fairrec_gym.simulators.selection import SelectionModel
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, digest, read_only

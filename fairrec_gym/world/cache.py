@@ -25,7 +25,7 @@ import platformdirs
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from fairrec_gym import __version__
-from fairrec_gym.storage import SCRATCH_PREFIX, claimed, replacing
+from fairrec_gym.records.storage import SCRATCH_PREFIX, claimed, replacing
 
 # Raise it whenever the same data and settings would give other arrays.
 FORMAT = 1

@@ -12,8 +12,8 @@ import fairrec_gym
 from fairrec_gym.data.files import read_interactions, read_log
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.envs.config import EnvConfig
-from fairrec_gym.envs.origin import Origin
 from fairrec_gym.errors import InputError
+from fairrec_gym.records.origin import Origin
 from fairrec_gym.world.log import load_log
 from tests.logs import CUSTOM, small_log
 

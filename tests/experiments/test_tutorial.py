@@ -14,9 +14,9 @@ from fairrec_gym.cli import app
 from fairrec_gym.experiments import published
 from fairrec_gym.experiments.plan import Entrant, Plan
 from fairrec_gym.experiments.worker import run_job
+from fairrec_gym.records.storage import write_csv
 from fairrec_gym.report.rows import run_rows
 from fairrec_gym.report.tables import Table, latex_page
-from fairrec_gym.storage import write_csv
 from tests.experiments.sweeps import ENV, in_this_process, write_market
 from tests.test_docs import FENCE, ROOT, commands
 

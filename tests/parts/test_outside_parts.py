@@ -161,7 +161,7 @@ def test_a_comment_changes_no_part_and_a_run_with_a_digest_of_its_text_opens(mod
     expected = fairrec_gym.train("mf", SYNTHETIC, out="run", **keywords).evaluate().summary
     with monkeypatch.context() as patch:
         patch.setattr(
-            "fairrec_gym.user_code._digest", lambda _, __, text: hashlib.sha256(text).hexdigest()[:16]
+            "fairrec_gym.records.user_code._digest", lambda _, __, text: hashlib.sha256(text).hexdigest()[:16]
         )
         fairrec_gym.train("mf", SYNTHETIC, out="by-text", **keywords)
     assert fairrec_gym.load_run("by-text").evaluate().summary == expected

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.storage import write_csv
+from fairrec_gym.records.storage import write_csv
 from tests.report.made_up import results, runs
 
 ROOT = Path(__file__).parents[2]

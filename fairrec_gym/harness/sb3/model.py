@@ -13,12 +13,12 @@ from stable_baselines3.common.vec_env import VecNormalize
 from fairrec_gym.engine.context import Context
 from fairrec_gym.envs import model_history
 from fairrec_gym.envs.observations import origin_of
-from fairrec_gym.envs.origin import Origin
 from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.sb3.forms import takes_masks
+from fairrec_gym.records.origin import Origin
 
 
 def model_scenario(model: Any, env_id: str, keywords: dict[str, Any]) -> Scenario:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 import envs_registry
-from fairrec_gym import __version__, storage
+from fairrec_gym import __version__
 from fairrec_gym.audit.accuracy import held_out_rmse
 from fairrec_gym.data.datasets import is_full_matrix, load_dataset
 from fairrec_gym.data.ratings import Ratings
@@ -20,6 +20,7 @@ from fairrec_gym.experiments.sweep_folder import SweepFolder
 from fairrec_gym.harness.training import DEFAULT_STEPS
 from fairrec_gym.papers.a2fair.tables import a2fair_tables
 from fairrec_gym.progress import progress_bar
+from fairrec_gym.records import storage
 from fairrec_gym.report.rows import run_rows
 from fairrec_gym.report.tables import Table, latex_page, markdown_page
 from fairrec_gym.simulators.bpmf import PosteriorSample

@@ -26,7 +26,7 @@ from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.sources import load_interactions, source_files
 from fairrec_gym.ranking.split import split_interactions
 from fairrec_gym.ranking.trainer import Trainer
-from fairrec_gym.storage import replacing, write, write_csv
+from fairrec_gym.records.storage import replacing, write, write_csv
 
 BEYOND_THE_PAPER = (
     Variant.of("ips", 1),

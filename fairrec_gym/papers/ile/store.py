@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.storage import Store
+from fairrec_gym.records.storage import Store
 
 RESULTS_VERSION = 1  # raise it when the same settings would give other results
 _RUNS = Store("Delete it, and that run is made again.", fields=("settings", "result"))

@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.user_code import Digests
-from fairrec_gym.world.groups import GROUPINGS
-from fairrec_gym.world.settings import PARABOLA_DATASETS
+from fairrec_gym.records.user_code import Digests
 
 FORMAT = 4
+# As they were then.
+GROUPINGS = ("geometric", "popularity", "genre", "supplier")
+PARABOLA_DATASETS = ("ml-100k", "ml-1m", "coat", "yahoo-r3", "synthetic")
 _SOURCES_IN_FORMAT_1 = ("ratings", "groups", "titles", "user_vectors", "item_vectors")
 # The order in which format 1 took the columns of a log without a header.
 POSITIONAL_COLUMNS = {"user": 1, "item": 2, "rating": 3}

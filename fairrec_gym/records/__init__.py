@@ -1,0 +1,1 @@
+"""What is stored: its formats, their migrations, digests of code, and safe writing."""
