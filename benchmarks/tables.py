@@ -52,8 +52,8 @@ from fairrec_gym.audit.transfer import band_errors, both_sides, by_skew, order_a
 from fairrec_gym.audit.world import Audit
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.errors import InputError, check_choice
-from fairrec_gym.experiments.entrants import ALL, MAIN_AGENTS
-from fairrec_gym.harness.registry import AGENTS
+from fairrec_gym.experiments.entrants import ALL
+from fairrec_gym.harness import registry
 from fairrec_gym.offline.estimate import FEWEST_EPISODES, MODEL_ONLY
 from fairrec_gym.papers.a2fair.tables import a2fair_tables
 from fairrec_gym.records.storage import write_csv
@@ -133,9 +133,9 @@ def import_rows(root: Path, folder: Path) -> str:
 
 def main_agents(board: Leaderboard) -> list[str]:
     """Without ablations, and without those of our agents that `bench` leaves out by default."""
-    main = task_of(board.env).own_agents or MAIN_AGENTS
+    task = task_of(board.env)
     variants = board.rows.dropna(subset="variant_of")["agent"] if "variant_of" in board.rows else []
-    left_out = (AGENTS.keys() - set(main)) | set(variants)
+    left_out = (set(registry.online_agents(task)) - set(registry.main_agents(task))) | set(variants)
     return [agent for agent in board.agents if agent not in left_out]
 
 
@@ -185,7 +185,7 @@ def abilities(root: Path) -> Table:
     rows = []
     for task, (file, env, rule, planner) in _ABLATED.items():
         board = find_board(root, file, env)
-        best = next(agent for agent in board.rivals if agent in MAIN_AGENTS)
+        best = next(agent for agent in board.rivals if agent in registry.main_agents())
         pairs = [
             (rule, f"{rule} (predictor=fitted)"),
             (rule, f"{rule} (predictor=frozen)"),

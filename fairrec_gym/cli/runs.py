@@ -169,12 +169,12 @@ def open_run(
     from fairrec_gym.envs.config import task_of
     from fairrec_gym.envs.ids import preset
     from fairrec_gym.harness import runs
-    from fairrec_gym.harness.registry import NAMED, OUR_NAMES, agent_class, wanted_keywords
+    from fairrec_gym.harness.registry import agent_class, agents_of, is_ours, wanted_keywords
     from fairrec_gym.harness.run_folder import RECORD
     from fairrec_gym.offline.exploring import check_can_be_logged
 
-    names = (env and task_of(env).own_agents) or NAMED
-    is_agent = subject in {*OUR_NAMES, *names} or (env and ":" in subject)
+    names = agents_of(task_of(env)) if env else agents_of()
+    is_agent = is_ours(subject) or subject in names or (env and ":" in subject)
     if (Path(subject).expanduser() / RECORD).exists() or not is_agent:
         if env and not Path(subject).expanduser().exists():
             raise InputError(f"{subject!r} is neither a run folder nor an agent: {', '.join(names)}.")

@@ -13,12 +13,12 @@ from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError, check_choice
-from fairrec_gym.experiments.entrants import MAIN_AGENTS, Agents, Vary, entrants, settings, with_ours
+from fairrec_gym.experiments.entrants import Agents, Vary, entrants, settings, with_ours
 from fairrec_gym.experiments.plan import Entrant, Job, Plan
 from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.sweep import as_stored, check_workers, complete
 from fairrec_gym.experiments.sweep_folder import USER_GROUPS, WEIGHTS, SweepFolder
-from fairrec_gym.harness.registry import AGENTS
+from fairrec_gym.harness.registry import agents_of, main_agents, online_agents
 from fairrec_gym.report.files import BENCH_FILES, REPORT, write_bench_files
 from fairrec_gym.report.leaderboard import REFERENCE
 from fairrec_gym.report.leaderboard_tables import Layout
@@ -98,7 +98,7 @@ def bench(
     varied = settings(vary, keywords)
     named = entrants(with_ours(agents, task), options or {}, vary, task)
     asked = [agents] if isinstance(agents, str | type) else agents or ()
-    unnamed = AGENTS.keys() - asked
+    unnamed = set(online_agents(task)).difference(asked)
     plan = Plan(
         list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports
     )
@@ -107,7 +107,7 @@ def bench(
         # They are joined to the finished runs, so no worker sees them and no run is made again for them.
         grouped = {env: _user_groups(plan, env, people) for env in ids if people is not None}
         shipped = Published() if published else None
-        ours = {entrant.label for entrant in named if entrant.agent in (task.own_agents or AGENTS)}
+        ours = {entrant.label for entrant in named if entrant.agent in online_agents(task)}
         if shipped and ours <= {task.reference_agent}:
             jobs += _published_jobs(plan, shipped, task)
         _check_against(against, folder, jobs)
@@ -144,7 +144,7 @@ def report(
 def _common_task(ids: Sequence[str]) -> type[Task]:
     """One that stands for all of theirs, in its agents and its budget."""
     tasks = list(map(task_of, ids)) or [Task]
-    terms = [(task.own_agents, task.reference_agent, task.training_steps) for task in tasks]
+    terms = [(agents_of(task), task.reference_agent, task.training_steps) for task in tasks]
     if others := [env for env, own in zip(ids, terms, strict=False) if own != terms[0]]:
         raise InputError(
             f"{ids[0]} and {others[0]} differ in their agents or budget. Run bench once for each; they may "
@@ -176,7 +176,7 @@ def _check_against(against: str, folder: SweepFolder, jobs: Sequence[Job]) -> No
 
 def _published_jobs(plan: Plan, shipped: Published, task: type[Task]) -> list[Job]:
     jobs = []
-    for agent in task.own_agents or MAIN_AGENTS:
+    for agent in main_agents(task):
         if all(entrant.label != agent for entrant in plan.entrants):
             with suppress(InputError):  # The user's keywords may contradict this agent's form of action.
                 jobs += replace(plan, entrants=[Entrant(agent, agent)]).jobs()

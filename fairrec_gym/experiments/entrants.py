@@ -9,7 +9,7 @@ from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Entrant
 from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.registry import AGENTS, FORM, ITS_OWN, NAMED, agent_class
+from fairrec_gym.harness.registry import FORM, ITS_OWN, agent_class, agents_of, main_agents, online_agents
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import current_name, name_of
@@ -19,12 +19,7 @@ from fairrec_gym.world.play import PlaySettings
 Agents = str | type | Sequence[str | type] | Mapping[str, str | type]
 Vary = Mapping[str, Sequence[Any]]
 
-# The rows of a default leaderboard. ALL stands for every agent of ours.
-MAIN_AGENTS = (
-    *("most-popular", "quota", "mmr", "bandit", "fairco", "p-mmf", "frank-wolfe", "planner"),
-    *("a2fair", "candidate-ppo", "ranker-ppo", "item-ranker", "oracle", "ceiling"),
-)
-ALL = "all"
+ALL = "all"  # every agent of ours that needs no logged data set
 _SCRIPT = "__main__:"  # Labels leave it out.
 
 
@@ -33,9 +28,9 @@ def with_ours(agents: Agents | None, task: type[Task] = Task) -> Agents:
     if isinstance(agents, Mapping):
         return agents
     if agents is None:
-        return list(task.own_agents or MAIN_AGENTS)
+        return main_agents(task)
     named = [agents] if isinstance(agents, str | type) else agents
-    return [agent for name in named for agent in ((task.own_agents or AGENTS) if name == ALL else [name])]
+    return [agent for name in named for agent in (online_agents(task) if name == ALL else [name])]
 
 
 def entrants(
@@ -101,7 +96,7 @@ def _labelled(agents: Agents, task: type[Task]) -> dict[str, str]:
     for label, agent in (*pairs, (task.reference_agent, task.reference_agent)):
         if not label or not label.isprintable():
             raise InputError(f"{label!r} cannot label a row. Write LABEL=AGENT, with a label of one line.")
-        if label in (task.own_agents or NAMED) and label != agent:
+        if label in agents_of(task) and label != agent:
             raise InputError(
                 f"{label} is one of our agents, so it cannot label {agent}. Choose another label."
             )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairrec_gym import plugins
-from fairrec_gym.harness.registry import AGENTS
+from fairrec_gym.harness.registry import is_ours
 from fairrec_gym.records.origin import earlier_rules
 from fairrec_gym.world.cache import digest
 
@@ -44,9 +44,9 @@ def migrate(record: dict[str, Any]) -> dict[str, Any]:
 
 def source_digest(agent: str) -> str | None:
     """A stored `source`: of the files that define the class and its bases."""
-    if agent in AGENTS:
+    if is_ours(agent):
         return None
-    bases = plugins.load("agent", agent, AGENTS).__mro__
+    bases = plugins.load("agent", agent, {}).__mro__
     modules = {agent.partition(":")[0], *(base.__module__ for base in bases)}
     theirs = [sys.modules[name] for name in sorted(modules) if name.partition(".")[0] not in _NOT_THE_USERS]
     files = [Path(file) for module in theirs if (file := getattr(module, "__file__", None))]

@@ -13,7 +13,7 @@ from fairrec_gym.envs.config import RESERVED, EnvConfig, task_of
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.experiments import loaded_code
-from fairrec_gym.harness.registry import agent_class, build_agent, refusal, wanted_keywords
+from fairrec_gym.harness.registry import agent_class, build_agent, refusal, results_version, wanted_keywords
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.progress import progress_bar
@@ -22,16 +22,8 @@ from fairrec_gym.world.cache import digest
 from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
 from fairrec_gym.world.visible import Visible
 
-# Raise it, above all those below, when every agent's results would change. Older folders then take no runs.
+# Raise it, above each agent's own, when all results would change. Older folders then take no runs.
 RESULTS_VERSION = 1
-# For agents whose results alone have changed. Their older runs still open, but get no new seeds.
-AGENT_RESULTS_VERSIONS = dict.fromkeys(
-    (
-        *("a2fair", "drr", "fairrec", "ranker-ppo", "lagrangian-ppo", "item-ranker"),
-        *("price", "mmr", "fairco", "p-mmf", "frank-wolfe"),
-    ),
-    2,
-)
 _FIXED = {
     "world_seed": "run s plays world s",
     "users": "agents learn from train users and meet test users",
@@ -174,7 +166,7 @@ class Plan:
             _try_options(entrant, own)
         key = key | {
             "version": __version__,
-            "results_version": max(RESULTS_VERSION, AGENT_RESULTS_VERSIONS.get(entrant.agent, 0)),
+            "results_version": max(RESULTS_VERSION, results_version(entrant.agent, own.config.task)),
             "label": entrant.label,
             "agent": entrant.agent,
             "code": self._code[entrant.label] | own.origin.code,

@@ -10,7 +10,7 @@ import pandas as pd
 from fairrec_gym.envs.config import EnvConfig, task_of
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
-from fairrec_gym.harness.registry import ITS_OWN, OUR_NAMES, agent_class, wanted_keywords
+from fairrec_gym.harness.registry import ITS_OWN, agent_class, is_ours, wanted_keywords
 from fairrec_gym.report.rows import EFFORT, FACTS, Record, chosen_keywords, metric_columns
 from fairrec_gym.report.variants import typed
 
@@ -69,7 +69,7 @@ def _rows() -> Iterator[Row]:
     for path in sorted(FOLDER.glob("*.csv")):
         rows = pd.read_csv(path, dtype={"world": str, "version": str})
         if {"agent", *_SETTINGS} <= set(rows):
-            for cells in rows[rows["agent"].isin(OUR_NAMES)].dropna(subset=_SETTINGS).to_dict("records"):
+            for cells in rows[rows["agent"].map(is_ours)].dropna(subset=_SETTINGS).to_dict("records"):
                 yield {str(name): cell for name, cell in cells.items() if not pd.isna(cell)}
 
 

@@ -1,9 +1,9 @@
-"""Agents by name. The core imports none of them until one is asked for."""
+"""The table of agents, and how one is built. The core imports none of them until one is asked for."""
 
 import inspect
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from fairrec_gym import plugins
 from fairrec_gym.engine.task import Task
@@ -14,55 +14,153 @@ from fairrec_gym.simulators.answers import Answers
 from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.visible import Visible
 
-AGENTS = {
-    "random": "fairrec_gym.baselines.scores:Random",
-    "random-candidate": "fairrec_gym.baselines.scores:RandomCandidate",
-    "most-popular": "fairrec_gym.baselines.scores:MostPopular",
-    "top-rated": "fairrec_gym.baselines.scores:TopRated",
-    "mf": "fairrec_gym.baselines.scores:MatrixFactorisation",
-    "quota": "fairrec_gym.baselines.rerank:Quota",
-    "price": "fairrec_gym.baselines.rerank:Price",
-    "mmr": "fairrec_gym.baselines.rerank:MaximalMarginalRelevance",
-    "fairco": "fairrec_gym.baselines.fair_rankers:FairCo",
-    "p-mmf": "fairrec_gym.baselines.fair_rankers:ProviderMaxMin",
-    "frank-wolfe": "fairrec_gym.baselines.fair_rankers:FrankWolfe",
-    "planner": "fairrec_gym.agents.planner:Planner",
-    "linucb": "fairrec_gym.baselines.linucb:LinUCB",
-    "bandit": "fairrec_gym.baselines.bandit:ItemBandit",
-    "drr": "fairrec_gym.baselines.ddpg:DRRAgent",
-    "fairrec": "fairrec_gym.baselines.ddpg:FairRecAgent",
-    "a2fair": "fairrec_gym.agents.a2fair:A2FairAgent",
-    "ddpg": "fairrec_gym.baselines.stock:StockDDPG",
-    "td3": "fairrec_gym.baselines.stock:StockTD3",
-    "sac": "fairrec_gym.baselines.stock:StockSAC",
-    "ppo": "fairrec_gym.baselines.stock:StockPPO",
-    "maskable-ppo": "fairrec_gym.baselines.stock:StockMaskablePPO",
-    "candidate-ppo": "fairrec_gym.baselines.candidates:CandidatePPO",
-    "candidate-dqn": "fairrec_gym.baselines.candidates:CandidateDQN",
-    "candidate-sac": "fairrec_gym.baselines.candidates:CandidateSAC",
-    "ranker-ppo": "fairrec_gym.agents.ranker_ppo:RankerPPO",
-    "lagrangian-ppo": "fairrec_gym.agents.ranker_ppo:LagrangianPPO",
-    "item-ranker": "fairrec_gym.agents.item_ranker:ItemRanker",
-    "oracle": "fairrec_gym.baselines.oracle:Oracle",
-    "ceiling": "fairrec_gym.baselines.ceiling:Ceiling",
-}
-# With those of offline RL, which `bench` runs only when they are named.
-NAMED = AGENTS | {
-    "top-candidate": "fairrec_gym.offline.top_candidate:TopCandidate",
-    "bc": "fairrec_gym.offline.learners:BehaviourCloning",
-    "cql": "fairrec_gym.offline.learners:ConservativeQLearning",
-}
-OUR_NAMES = {*NAMED, *Launch.own_agents}  # on any task
+
+class AgentRow(NamedTuple):
+    """One of our agents. A name may stand in several rows, for different tasks."""
+
+    name: str
+    target: str  # its `module:Class`
+    summary: str  # one sentence for the manual's table
+    # A task plays the rows that name it, or else those of its nearest base class that any row names.
+    tasks: tuple[type[Task], ...] = (Task,)
+    main: bool = False  # on a default leaderboard
+    offline: bool = False  # learns from a logged data set, so `bench` runs it only when it is named
+    # Raise it when the same settings would give another result. Older runs still open, but get no new seeds.
+    results_version: int = 1
+
+
+# fmt: off
+AGENTS = [
+    AgentRow("random", "fairrec_gym.baselines.scores:Random",
+        "Draws uniformly from the allowed items."),
+    AgentRow("random-candidate", "fairrec_gym.baselines.scores:RandomCandidate",
+        "Draws uniformly from the candidates, which shows what retrieval alone is worth."),
+    AgentRow("most-popular", "fairrec_gym.baselines.scores:MostPopular",
+        "Shows the items with the most visible ratings.", main=True),
+    AgentRow("top-rated", "fairrec_gym.baselines.scores:TopRated",
+        "Shows the items with the highest shrunk mean rating."),
+    AgentRow("mf", "fairrec_gym.baselines.scores:MatrixFactorisation",
+        "Shows the items whose vectors have the highest product with the user's."),
+    AgentRow("quota", "fairrec_gym.baselines.rerank:Quota",
+        "Shows the best predicted item of a group that is furthest below its target.", main=True),
+    AgentRow("price", "fairrec_gym.baselines.rerank:Price",
+        "Adds a bonus for each group's deficit to the predicted ratings.", results_version=2),
+    AgentRow("mmr", "fairrec_gym.baselines.rerank:MaximalMarginalRelevance",
+        "Is `price`, less a penalty for resembling the last items shown.", main=True, results_version=2),
+    AgentRow("linucb", "fairrec_gym.baselines.linucb:LinUCB",
+        "Learns one ridge model of relevance, and explores by its upper confidence bound."),
+    AgentRow("bandit", "fairrec_gym.baselines.bandit:ItemBandit",
+        "Learns each item's mean rating by Thompson sampling, under `quota`'s group rule.", main=True),
+    AgentRow("fairco", "fairrec_gym.baselines.fair_rankers:FairCo",
+        "Steers exposure with a proportional controller (Morik et al. 2020).", main=True, results_version=2),
+    AgentRow("p-mmf", "fairrec_gym.baselines.fair_rankers:ProviderMaxMin",
+        "Descends the dual of max-min fairness (Xu et al. 2023).", main=True, results_version=2),
+    AgentRow("frank-wolfe", "fairrec_gym.baselines.fair_rankers:FrankWolfe",
+        "Ascends utility less the gaps in exposure (Usunier et al. 2022).", main=True, results_version=2),
+    AgentRow("planner", "fairrec_gym.agents.planner:Planner",
+        "Plays the exact best plan of a visit for its predicted ratings.", main=True),
+    AgentRow("drr", "fairrec_gym.baselines.ddpg:DRRAgent",
+        "Is DDPG that is rewarded for relevance alone (Feng Liu et al. 2020).", results_version=2),
+    AgentRow("fairrec", "fairrec_gym.baselines.ddpg:FairRecAgent",
+        "Is DDPG that is rewarded for fair conversions (Weiwen Liu et al. 2020).", results_version=2),
+    AgentRow("a2fair", "fairrec_gym.agents.a2fair:A2FairAgent",
+        "Is DDPG that weighs fairness by each user's taste for diversity.", main=True, results_version=2),
+    AgentRow("ddpg", "fairrec_gym.baselines.stock:StockDDPG",
+        "Is Stable-Baselines3's DDPG, whose action is a vector that scores the items."),
+    AgentRow("td3", "fairrec_gym.baselines.stock:StockTD3",
+        "Is Stable-Baselines3's TD3, whose action is a vector that scores the items."),
+    AgentRow("sac", "fairrec_gym.baselines.stock:StockSAC",
+        "Is Stable-Baselines3's SAC, whose action is a vector that scores the items."),
+    AgentRow("ppo", "fairrec_gym.baselines.stock:StockPPO",
+        "Is Stable-Baselines3's PPO, whose action is a vector that scores the items."),
+    AgentRow("maskable-ppo", "fairrec_gym.baselines.stock:StockMaskablePPO",
+        "Is sb3-contrib's MaskablePPO, with an action for each item."),
+    AgentRow("candidate-ppo", "fairrec_gym.baselines.candidates:CandidatePPO",
+        "Chooses among the candidates with PPO and a stock network.", main=True),
+    AgentRow("candidate-dqn", "fairrec_gym.baselines.candidates:CandidateDQN",
+        "Chooses among the candidates with DQN and a stock network."),
+    AgentRow("candidate-sac", "fairrec_gym.baselines.candidates:CandidateSAC",
+        "Scores the candidates with SAC and a stock network."),
+    AgentRow("ranker-ppo", "fairrec_gym.agents.ranker_ppo:RankerPPO",
+        "Is PPO with one network that scores each candidate alike.", main=True, results_version=2),
+    AgentRow("lagrangian-ppo", "fairrec_gym.agents.ranker_ppo:LagrangianPPO",
+        "Is `ranker-ppo`, with a Lagrange multiplier that keeps a bound on the cost.", results_version=2),
+    AgentRow("item-ranker", "fairrec_gym.agents.item_ranker:ItemRanker",
+        "Ranks the items by a model of the task's reward.", main=True, results_version=2),
+    AgentRow("oracle", "fairrec_gym.baselines.oracle:Oracle",
+        "Is `quota` on the simulator's hidden ratings: a reference, not a rival.", main=True),
+    AgentRow("ceiling", "fairrec_gym.baselines.ceiling:Ceiling",
+        "Gives the most return that any policy can expect: a reference, not a rival.", main=True),
+    AgentRow("top-candidate", "fairrec_gym.offline.top_candidate:TopCandidate",
+        "Shows the first candidate, as a policy that logs a data set.", offline=True),
+    AgentRow("bc", "fairrec_gym.offline.learners:BehaviourCloning",
+        "Imitates the policy that logged a data set.", offline=True),
+    AgentRow("cql", "fairrec_gym.offline.learners:ConservativeQLearning",
+        "Learns from a logged data set by conservative Q-learning.", offline=True),
+
+    AgentRow("random", "fairrec_gym.baselines.launch_rules:Random",
+        "Draws uniformly from the live items.", (Launch,), main=True),
+    AgentRow("greedy", "fairrec_gym.baselines.launch_rules:Greedy",
+        "Shows whatever has done best so far.", (Launch,), main=True),
+    AgentRow("thompson", "fairrec_gym.baselines.launch_rules:Thompson",
+        "Shows the best by a draw from each item's posterior.", (Launch,), main=True),
+    AgentRow("ucb", "fairrec_gym.baselines.launch_rules:UpperConfidenceBound",
+        "Adds a bonus that falls with an item's showings to its chance of a hit.", (Launch,), main=True),
+    AgentRow("fairco", "fairrec_gym.baselines.launch_rules:FairCo",
+        "Adds each item's lag behind its due to its relevance.", (Launch,), main=True, results_version=2),
+    AgentRow("bayes", "fairrec_gym.baselines.launch_rules:Bayes",
+        "Shows the item with the highest expected reward for this step.", (Launch,), main=True),
+    AgentRow("candidate-ppo", "fairrec_gym.baselines.launch_ppo:LaunchCandidatePPO",
+        "Chooses among the live items with PPO and a stock network.", (Launch,), main=True),
+    AgentRow("ranker-ppo", "fairrec_gym.baselines.launch_ppo:LaunchRankerPPO",
+        "Is PPO with one network that scores each live item alike.", (Launch,), main=True, results_version=2),
+    AgentRow("launcher", "fairrec_gym.agents.launch.launcher:Launcher",
+        "Scores each item by a network that is trained on episodes of its own model.", (Launch,), main=True),
+    AgentRow("oracle", "fairrec_gym.baselines.launch_rules:Oracle",
+        "Is `bayes`, knowing each item's hidden merit: a reference, not a rival.", (Launch,), main=True),
+]
+# fmt: on
 # An agent is written for one form of action and observation.
 FORM: tuple[str, ...] = ("action", "observation", "observe_mask")
 # What an agent may ask for. Any other keyword would give it another task than its rivals'.
 ITS_OWN = (*FORM, "candidates", "group_actions", "reward", "fairness_weight", "bound")
 
 
+def agents_of(task: Task | type[Task] = Task) -> dict[str, AgentRow]:
+    """The agents that have a name on this task."""
+    if task.own_agents:
+        versions = {row.name: row.results_version for row in AGENTS}
+        return {
+            name: AgentRow(name, target, "", main=True, results_version=versions.get(name, 1))
+            for name, target in task.own_agents.items()
+        }
+    bases = (task if isinstance(task, type) else type(task)).__mro__
+    nearest = next(base for base in bases if any(base in row.tasks for row in AGENTS))
+    return {row.name: row for row in AGENTS if nearest in row.tasks}
+
+
+def main_agents(task: type[Task] = Task) -> list[str]:
+    return [name for name, row in agents_of(task).items() if row.main]
+
+
+def online_agents(task: type[Task] = Task) -> list[str]:
+    return [name for name, row in agents_of(task).items() if not row.offline]
+
+
+def is_ours(name: str) -> bool:
+    """Whether it names one of our agents, on any task."""
+    return any(row.name == name for row in AGENTS)
+
+
+def results_version(name: str, task: Task | type[Task]) -> int:
+    row = agents_of(task).get(name)
+    return row.results_version if row else 1
+
+
 def agent_class(agent: str | type, task: Task | type[Task] = Task) -> type[Agent]:
     """From its name on this task, `module:Class`, or a class: an `Agent` or a Stable-Baselines3 algorithm."""
-    names = task.own_agents or NAMED
-    if isinstance(agent, str) and agent in OUR_NAMES - names.keys():
+    names = {name: row.target for name, row in agents_of(task).items()}
+    if isinstance(agent, str) and is_ours(agent) and agent not in names:
         raise InputError(f"{agent} is for another task. Here, choose from: {', '.join(names)}.")
     found = plugins.load("agent", agent, names) if isinstance(agent, str) else agent
     if isinstance(found, type) and issubclass(found, Agent):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from fairrec_gym.evaluation.metrics import TERCILES
-from fairrec_gym.harness.registry import OUR_NAMES
+from fairrec_gym.harness.registry import is_ours
 from fairrec_gym.report.curves import Curve, curve_rows
 from fairrec_gym.report.drawing import WIDTH, Plot, canvas, label, row_label, style
 from fairrec_gym.report.leaderboard import METRICS, REFERENCE, Leaderboard
@@ -32,7 +32,7 @@ def precision_and_fairness(board: Leaderboard) -> Plot:
     panels = {"": board.agents}
     if len(board.rivals) > _CROWD:
         half = board.rivals[: len(board.rivals) // 2]
-        own = [agent for agent in board.rivals if agent not in half and agent not in OUR_NAMES]
+        own = [agent for agent in board.rivals if agent not in half and not is_ours(agent)]
         title = "The better half, and your own rows" if own else "The better half"
         panels = {"All agents": board.agents, title: half + own}
     row = figure.subplots(1, len(panels), squeeze=False)[0]

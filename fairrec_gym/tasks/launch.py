@@ -1,7 +1,7 @@
 """The Launch task: new items arrive with no ratings, and are owed exposure by a merit that is hidden."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -238,18 +238,6 @@ class Launch(Task):
     own_candidates = True
     training_steps = 1_000_000
     reference_agent = "fairco"
-    own_agents: ClassVar = {
-        "random": "fairrec_gym.baselines.launch_rules:Random",
-        "greedy": "fairrec_gym.baselines.launch_rules:Greedy",
-        "thompson": "fairrec_gym.baselines.launch_rules:Thompson",
-        "ucb": "fairrec_gym.baselines.launch_rules:UpperConfidenceBound",
-        "fairco": "fairrec_gym.baselines.launch_rules:FairCo",
-        "bayes": "fairrec_gym.baselines.launch_rules:Bayes",
-        "candidate-ppo": "fairrec_gym.baselines.launch_ppo:LaunchCandidatePPO",
-        "ranker-ppo": "fairrec_gym.baselines.launch_ppo:LaunchRankerPPO",
-        "launcher": "fairrec_gym.agents.launch.launcher:Launcher",
-        "oracle": "fairrec_gym.baselines.launch_rules:Oracle",
-    }
 
     @property
     def full_life(self) -> int:

@@ -8,7 +8,7 @@ import pytest
 from fairrec_gym import evaluate, train
 from fairrec_gym.evaluation import rollout
 from fairrec_gym.harness.agent import learns
-from fairrec_gym.harness.registry import AGENTS, build_agent
+from fairrec_gym.harness.registry import build_agent, online_agents
 from fairrec_gym.testing import check_agent
 from tests.logs import CUSTOM, SYNTHETIC, small_log, synthetic
 
@@ -29,7 +29,7 @@ def earned(agent, env=SYNTHETIC):
     return train(agent, env, steps=20_000).evaluate().summary["return"]
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", online_agents())
 def test_it_passes_the_check_learns_and_scores_the_same_at_any_batch_size(name, monkeypatch):
     options = OPTIONS.get(name, {})
     run = check_agent(name, POPULARITY, STEPS.get(name, 8000), options=options, **KEYWORDS.get(name, {}))
@@ -49,7 +49,7 @@ def test_it_passes_the_check_learns_and_scores_the_same_at_any_batch_size(name, 
     assert run.evaluate().summary["return"] == pytest.approx(result.summary["return"], abs=0.01)
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", online_agents())
 @pytest.mark.filterwarnings("ignore:This world has only")
 def test_it_is_repeatable_from_its_seed(name):
     keywords = {"ratings": small_log(), "steps": 2600, "seed": 3, "horizon": 3}

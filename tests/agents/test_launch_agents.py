@@ -13,7 +13,7 @@ from fairrec_gym.agents.launch.model import imagined_return
 from fairrec_gym.agents.launch.prior import BANDS, MeritPrior, band
 from fairrec_gym.baselines.launch_rules import Bayes, FairCo
 from fairrec_gym.experiments.bench import bench
-from fairrec_gym.harness.registry import agent_class
+from fairrec_gym.harness.registry import agent_class, agents_of
 from fairrec_gym.offline.estimate import estimate
 from fairrec_gym.tasks.launch import Launch, visible_hit_rates
 from fairrec_gym.world.new_items import item_pools
@@ -138,7 +138,7 @@ def test_launcher_learns_in_a_model_that_is_like_the_task():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", Launch.own_agents)
+@pytest.mark.parametrize("name", agents_of(Launch))
 def test_each_agent_keeps_the_contract(name):
     options = {"launcher": {"generations": 3}, "fairco": {"gain": 1}}.get(name, {})
     if "ppo" in name:

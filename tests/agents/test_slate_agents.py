@@ -15,7 +15,7 @@ from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.harness.agent import learns
-from fairrec_gym.harness.registry import AGENTS, NAMED, agent_class, build_agent
+from fairrec_gym.harness.registry import agent_class, agents_of, build_agent, online_agents
 from fairrec_gym.offline.collect import collect
 from fairrec_gym.testing import check_agent
 from tests.logs import synthetic
@@ -52,7 +52,7 @@ def test_a_learner_learns_to_rank(name):
     "name",
     [
         name
-        for name in AGENTS
+        for name in online_agents()
         if name not in REFUSED and not learns(agent_class(name).__new__(agent_class(name)))
     ],
 )
@@ -91,7 +91,7 @@ def test_mmr_varies_the_items_within_a_slate():
     assert likeness(2.0) < likeness(0.0) - 0.1
 
 
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize("name", agents_of())
 def test_only_those_with_a_reason_are_refused(name):
     assert bool(agent_class(name).no_slates) == (name in REFUSED)
     if name in REFUSED:

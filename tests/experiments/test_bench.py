@@ -134,7 +134,7 @@ def test_an_edited_agent_and_a_release_with_other_results_are_refused(swept, aga
         swept.source.write_text(source)
     monkeypatch.setattr(plan, "__version__", "9")
     assert len(again().results) == 6
-    monkeypatch.setitem(plan.AGENT_RESULTS_VERSIONS, "random", 9)
+    monkeypatch.setattr(plan, "results_version", lambda name, _: 9 if name == "random" else 1)
     assert len(again().results) == 6
     with pytest.raises(InputError, match=r"whose results differ. Delete .*random.seed"):
         again(seeds=3)

@@ -16,7 +16,7 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench, report
 from fairrec_gym.experiments.entrants import entrants, with_ours
 from fairrec_gym.experiments.plan import Plan
-from fairrec_gym.harness.registry import AGENTS
+from fairrec_gym.harness.registry import online_agents
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.plots import varied
 from tests.experiments.sweeps import ENV, STEPS, contents, figures, in_this_process, write_market
@@ -141,9 +141,9 @@ def test_a_varied_agent_has_its_default_row_once(agent, vary, rows):
 
 def test_the_default_is_a_dozen_agents_and_all_is_every_one_that_can_play():
     assert len(with_ours(None)) <= 14
-    assert with_ours(["all", "Mine=mf"]) == [*AGENTS, "Mine=mf"]
+    assert with_ours(["all", "Mine=mf"]) == [*online_agents(), "Mine=mf"]
     rows = entrants(["maskable-ppo"], {}, {})
-    plan = Plan([SYNTHETIC, synthetic("-Slate")], rows, 1, 100, {}, optional=AGENTS)
+    plan = Plan([SYNTHETIC, synthetic("-Slate")], rows, 1, 100, {}, optional=online_agents())
     assert [job.key["env"] for job in plan.jobs() if job.key["agent"] == "maskable-ppo"] == [SYNTHETIC]
 
 

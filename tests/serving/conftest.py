@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from fairrec_gym import export_run, train
-from fairrec_gym.harness.registry import AGENTS, agent_class
+from fairrec_gym.harness.registry import agent_class, online_agents
 from fairrec_gym.serving import fold_in
 from tests.serving.served import HORIZON, ITEMS, LOG
 
@@ -18,7 +18,7 @@ def exported(tmp_path_factory):
     def export(agent, task="-Platform", rated="log", suppliers=None, steps=16, predictor=None, **keywords):
         folder = tmp_path_factory.mktemp("run")
         options = {}
-        if agent in AGENTS and (algorithm := getattr(agent_class(agent), "algorithm", None)):
+        if agent in online_agents() and (algorithm := getattr(agent_class(agent), "algorithm", None)):
             is_ppo = "PPO" in algorithm.__name__
             options = {"num_envs": 4, "batch_size": 16} | (
                 {"n_steps": 4} if is_ppo else {"learning_starts": 8, "gradient_steps": 1}

@@ -10,13 +10,13 @@ import pytest
 import safetensors.numpy
 
 from fairrec_gym import Agent, InputError, Recommender, export_run, train
-from fairrec_gym.harness.registry import AGENTS
+from fairrec_gym.harness.registry import online_agents
 from fairrec_gym.world import cache as world_cache
 from tests.serving.served import HORIZON, LOG, play
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This world has only")]
 
-ZOO = [name for name in AGENTS if name not in ("oracle", "ceiling")]
+ZOO = [name for name in online_agents() if name not in ("oracle", "ceiling")]
 
 
 class RunningTotal(Agent):
