@@ -16,6 +16,15 @@ from fairrec_gym.engine.availability import contains
 
 Episodes = Sequence[np.ndarray]  # the user of each visit, for each episode
 
+FEWEST_VISITS, MOST_VISITS = 20, 1000  # that share a ledger
+_STEPS_PER_GROUP = 4
+
+
+def visits_to_reach(groups: int, visit_items: int) -> int:
+    """The length of an episode whose ledger is long enough to reach every group a few times."""
+    needed = math.ceil(_STEPS_PER_GROUP * groups / visit_items)
+    return min(max(FEWEST_VISITS, needed), MOST_VISITS)
+
 
 @dataclass(frozen=True)
 class Schedule:

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.new_items import NewItemServer
 from fairrec_gym.engine.schedule import Schedule
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Part
@@ -29,6 +30,7 @@ class Task(Part):
         reward_offset: See `reward_scale`.
         own_candidates: If set, nothing is retrieved. A mechanic's field `candidates` (rows, C) holds the item
             in each slot, and the mechanics give all of the observation.
+        new_item_server: If set, a served run offers only the items that are added, and through this.
         training_steps: An agent's default budget.
         own_agents: The `module:Class` that each agent's name means here, if the usual ones do not fit.
         reference_agent: The one that `bench` always runs, and pairs the others with.
@@ -39,6 +41,7 @@ class Task(Part):
     reward_scale: ClassVar[float] = 1.0
     reward_offset: ClassVar[float] = 0.0
     own_candidates: ClassVar[bool] = False
+    new_item_server: ClassVar[type[NewItemServer] | None] = None
     training_steps: ClassVar[int] = 150_000
     own_agents: ClassVar[dict[str, str]] = {}
     reference_agent: ClassVar[str] = "quota"

@@ -27,7 +27,6 @@ from fairrec_gym.serving.held_out import as_quota, measured, split_off_test, tra
 from fairrec_gym.serving.ids import warn_of
 from fairrec_gym.serving.recommender import Recommender
 from fairrec_gym.serving.served_agent import is_rule, predictor_of
-from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.build import load_world
 from fairrec_gym.world.eligible import eligible_offers
 from fairrec_gym.world.groups import own_groups
@@ -69,11 +68,10 @@ def export_run(
     listed = own_groups(run.scenario.config.world) or {}
     unrated = [item for item in listed if item not in run.scenario.visible.ratings.items]
     warn_of(unrated, "items of groups= have no rating, and are not served until add_item() lists them")
-    # A Launch agent holds no opinion of any item, and serves only those that are added.
-    is_launch = isinstance(run.scenario.config.task, Launch)
-    if is_launch:
-        print("A Launch run serves no item of the log. List the new ones with add_item().")
-    is_as_trained = is_launch or rated == "visible"
+    serves_only_new = run.scenario.config.task.new_item_server is not None
+    if serves_only_new:
+        print("This run serves no item of the log. List the new ones with add_item().")
+    is_as_trained = serves_only_new or rated == "visible"
     refits = _can_refit(run.agent)
     with storage.replacing(out) as scratch, tempfile.TemporaryDirectory(dir=scratch.parent) as temporary:
         trained = _as_trained(run, scratch if is_as_trained else Path(temporary, "trained"))
@@ -96,7 +94,8 @@ def _check_servable(run: Run, unfinished: bool) -> None:
         raise InputError(f"{run.record['agent']} reads hidden data, which real users do not have.")
     task = run.scenario.config.task
     lasting = [mechanic for mechanic in task.mechanics if hasattr(mechanic, "begin_episode")]
-    if lasting and task.visits > 1 and type(task) is not Launch:
+    # An inherited server does not stand in for the mechanics that a subclass may add.
+    if lasting and task.visits > 1 and not vars(type(task)).get("new_item_server"):
         raise InputError(
             f"The mechanic {plugins.name_of(lasting[0])} keeps state from one visit to the next. Served "
             "visits overlap and share only the ledger, so this task cannot be served."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fairrec_gym.tasks.platform import MOST_VISITS
+from fairrec_gym.engine.schedule import MOST_VISITS
 
 SHOWN = 0
 HITS = 1

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.data.ratings import Scale
+from fairrec_gym.engine.new_items import ItemLife
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.records import storage
 from fairrec_gym.serving.exposure import HITS, SHOWN, Episode, Exposure
@@ -39,16 +40,6 @@ _STORE = storage.Store(
 )
 
 
-@dataclass
-class LaunchRecord:
-    """What a Launch agent observes of an item's present life."""
-
-    showings: float = 0
-    hits: float = 0
-    expected_hits: float = 0
-    age: float = 0
-
-
 @dataclass(eq=False)
 class Ledger:
     scale: Scale
@@ -57,7 +48,7 @@ class Ledger:
     eligible: dict[str, list[str]] = field(default_factory=dict)  # by user
     awaited: dict[str, list[str]] = field(default_factory=dict)  # by user: shown, and not yet answered
     added: dict[str, str] = field(default_factory=dict)  # each new item's group
-    launches: dict[str, LaunchRecord] = field(default_factory=dict)  # by item
+    launches: dict[str, ItemLife] = field(default_factory=dict)  # by item
     retired: set[str] = field(default_factory=set)
     forgotten: set[str] = field(default_factory=set)  # digests of users' ids
     _seen: dict[Path, str] = field(default_factory=dict)  # a digest of each file, as it was read or written
@@ -113,7 +104,7 @@ class Ledger:
             tables: dict[str, Any] = {name: stored[name] for name in _TABLES}
             tables |= {name: set(stored[name]) for name in _SETS}
             tables["launches"] = {
-                item: LaunchRecord(*map(float, row)) for item, row in stored["launches"].items()
+                item: ItemLife(*map(float, row)) for item, row in stored["launches"].items()
             }
         except (TypeError, ValueError, AttributeError) as error:
             raise _STORE.damaged(path, error) from error

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairrec_gym.data.ratings import Vocabulary
+from fairrec_gym.engine.batch import Batch
+from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.schedule import visits_to_reach
 from fairrec_gym.engine.task import Task
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile
 from fairrec_gym.serving.ledger import Ledger
-from fairrec_gym.serving.listings import launching, with_listings
+from fairrec_gym.serving.listings import with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
 from fairrec_gym.simulators.answers import Answers
 from fairrec_gym.simulators.simulator import Model, Simulator
-from fairrec_gym.tasks.launch import Launch, visible_hit_rates
-from fairrec_gym.tasks.platform import Platform
 from fairrec_gym.world.build import Identity, World
 from fairrec_gym.world.cache import digest, read_only
 from fairrec_gym.world.offers import Offers
@@ -40,8 +40,7 @@ class Seat(NamedTuple):
     """What a visit holds until it ends."""
 
     row: int
-    policy: Policy  # the agent's
-    act: Policy  # that policy, with the engine's observations and actions
+    policy: Policy
     has_own_agent: bool
 
 
@@ -55,8 +54,9 @@ class LiveWorld:
         self.idle_batches: list[Any] = []  # Making one takes most of a first item's time.
         self._bundle = bundle
         self._agent = agent
-        self._is_launch = isinstance(visible.task, Launch)
-        self._never_offered = ~self.mask(ledger.added) & self._is_launch
+        server = visible.task.new_item_server
+        self._server = server(bundle.visible, visible, ledger.launches) if server else None
+        self._never_offered = ~self.mask(ledger.added) & (server is not None)
         self._fold_in = bundle.fold_in.for_items(len(visible.groups))
         self._known = len(visible.user_ids)
         self._free_rows = deque(range(self._known, self._known + spare_rows))
@@ -110,21 +110,19 @@ class LiveWorld:
         liked = profile.items[profile.ratings >= np.float32(self.visible.ratings.scale.liked)]
         self._liked_starts[row : row + 2] = 0, len(liked)
         self._liked_items[: len(liked)] = liked
-        act = (
-            launching(policy, self.visible, self.ledger, self._hit_rates[row]) if self._is_launch else policy
-        )
-        return Seat(row, policy, act, has_own_agent)
+        return Seat(row, policy, has_own_agent)
+
+    def act(self, seat: Seat, batch: Batch, context: Context) -> np.ndarray:
+        """The agent's action, in the form that the engine's world takes."""
+        if self._server is None:
+            return seat.policy(batch.observe(), context)
+        return self._server.choose(seat.policy, self.ledger.exposure.steps, batch.observe(), context)
 
     def release(self, seat: Seat) -> None:
         if seat.row >= self._known:
             self._free_rows.append(seat.row)
         if not seat.has_own_agent:
             self._agent.hand_on(seat.policy)
-
-    @cached_property
-    def _hit_rates(self) -> np.ndarray:
-        """By row. A new user's is the average."""
-        return np.pad(visible_hit_rates(self._bundle.visible), (0, len(self._etas) - self._known), "mean")
 
     def _profile(self, user: str, row: int | None) -> Profile:
         log = self.visible.ratings
@@ -146,7 +144,7 @@ class LiveWorld:
         groups = len(visible.targets)
         visits = visible.task.schedule().length(len(visible.splits["train"]))
         if self._bundle.has_whole_log and groups > visits * visible.visit_items:
-            return Platform().with_defaults_for(groups, visible.visit_items).visits or visits
+            return visits_to_reach(groups, visible.visit_items)
         return visits
 
     def _engine_world(self) -> World:
@@ -159,7 +157,7 @@ class LiveWorld:
             # Nobody is paid here, so a reward of the user's own need not be installed.
             play=replace(self.visible.play, reward="adaptive"),
         )
-        if self._is_launch:  # Its own mechanics draw the items, and read their merit.
+        if self._server:  # It stands in for the task's mechanics.
             plain = PlaySettings(action="item", horizon=visible.play.horizon)
             visible = replace(visible, task=Task(), play=plain)
         starts = read_only(self._liked_starts.view())

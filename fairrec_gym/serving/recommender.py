@@ -183,7 +183,7 @@ class Recommender:
         if not self._agent.takes_items:
             raise InputError(
                 f"{self._bundle.agent} knows only the items that it was trained on. To add items, serve a "
-                "rule-based agent such as price, or a Launch run."
+                "rule-based agent such as price, or a run of a task that is about new items."
             )
         with self._lock:
             log = self._bundle.visible

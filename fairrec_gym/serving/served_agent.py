@@ -1,4 +1,4 @@
-"""The agent behind a recommender: what it is told of users and new items, and its policy for each visit."""
+"""The agent behind a recommender: what it learns of users and new items, and its policy for each visit."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from fairrec_gym.records import user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile, with_user
 from fairrec_gym.serving.ledger import Ledger
-from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.visible import Visible
 
 
@@ -52,7 +51,7 @@ class ServedAgent:
         self._predictor = predictor_of(self.agent)
         self._is_ours = user_code.is_ours(type(self.agent).__module__)
         self.takes_rows = self._is_ours or self._predictor is not None
-        self.takes_items = is_rule(self.agent) or isinstance(bundle.visible.task, Launch)
+        self.takes_items = is_rule(self.agent) or bundle.visible.task.new_item_server is not None
         self._idle_policy: Policy | None = None
         self._new_rows: dict[str, int] = {}
         for item in ledger.added if self.takes_items else ():

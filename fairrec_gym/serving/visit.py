@@ -86,7 +86,7 @@ class Visit:
         if context.allowed.sum() < batch.slate_size:
             return None
         try:
-            self._action = np.array(self.seat.act(batch.observe(), context))
+            self._action = np.array(self._live.act(self.seat, batch, context))
         except IndexError as error:
             if self._live.log_row(self._user) is not None:
                 raise

@@ -1,5 +1,6 @@
 """The Launch task: new items arrive with no ratings, and are owed exposure by a merit that is hidden."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -7,8 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.compiled import inlined, jit
+from fairrec_gym.engine.actions import ACTION_FORMS
+from fairrec_gym.engine.actions.own import OwnCandidates
 from fairrec_gym.engine.availability import Availability
+from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.extras import EpisodeTable
+from fairrec_gym.engine.new_items import ItemLife
+from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.engine.rewards import excess
 from fairrec_gym.engine.schedule import ShuffledCycle, draw_distinct
 from fairrec_gym.engine.state import EMPTY
@@ -230,12 +236,80 @@ class EpisodeLog(NamedTuple):
         self.hits[row, at] = step.allowed and step.hit
 
 
+class ServedSlots:
+    """Fills a served agent's slots from the counts of real items.
+
+    However many items are on offer, each ages at the pace that gives a life the showings that it had in
+    training. Then another life begins.
+    """
+
+    def __init__(self, trained: Visible, visible: Visible, lives: dict[str, ItemLife]) -> None:
+        self._visible = visible
+        self._lives = lives
+        self._layout = ObservationLayout(visible)
+        # The last stands for every new user, and is the average.
+        self._hit_rates = np.pad(visible_hit_rates(trained), (0, 1), "mean")
+
+    def choose(
+        self, policy: Callable[..., np.ndarray], seed: int, observed: dict[str, np.ndarray], context: Context
+    ) -> np.ndarray:
+        visible = self._visible
+        slots = visible.play.candidates
+        full_life = visible.task.full_life
+        hit_rate = self._hit_rates.take(context.users[0], mode="clip")
+        offered = np.flatnonzero(context.allowed[0])
+        drawn = np.sort(np.random.default_rng(seed).permutation(offered)[:slots])
+        lives = {id_: self._lives.setdefault(id_, ItemLife()) for id_ in visible.item_ids[drawn].tolist()}
+        counts = np.array([[life.showings, life.hits, life.expected_hits] for life in lives.values()]).T
+        ages = np.array([life.age for life in lives.values()])
+
+        features = slot_features.py_func(*counts, ages, full_life - ages, full_life)
+        # Where there are too few items, they are repeated to fill the slots.
+        parts = {name: np.resize(part, slots) for name, part in zip(SLOT_FEATURES, features, strict=True)}
+        parts |= {"hit_rate": hit_rate, "diversity": observed["diversity"][0]}
+        parts["action_mask"] = context.allowed[0]
+        flat = np.hstack([parts[name] for name in self._layout.boxes]).astype(np.float32)[None]
+        items = np.resize(drawn, (1, slots)).astype(np.int32)
+        form = OwnCandidates(ACTION_FORMS[visible.play.action], items, 1)
+        extras = {"slot_items": items} | _as_episode_log(drawn, *counts)
+        # Each step has new slots, as only a visit's first has in training.
+        moment = replace(
+            context, step=0 * context.step, candidates=form.candidates(), _read_extras=extras.copy
+        )
+        [[item]] = form.items(policy(self._layout.present(flat), moment), context._allowed)
+
+        shown = self._lives.setdefault(str(visible.item_ids[item]), ItemLife())
+        shown.showings += 1
+        shown.expected_hits += hit_rate
+        for id_, life in lives.items():
+            life.age += slots / (len(drawn) * visible.play.horizon)
+            if life.age >= full_life:
+                del self._lives[id_]
+        return np.array([item])
+
+
+def _as_episode_log(
+    items: np.ndarray, showings: np.ndarray, hits: np.ndarray, expected_hits: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Showings that add up to these counts. All of an item's users get their mean hit rate."""
+    slots = np.repeat(np.arange(len(items)), showings.astype(int))
+    columns = {
+        "users": np.full(len(slots), EMPTY, np.int32),
+        "items": items[slots].astype(np.int32),
+        "ratings": np.full(len(slots), np.nan, np.float32),
+        "hit_rates": (expected_hits[slots] / showings[slots]).astype(np.float32),
+        "hits": np.arange(len(slots)) < (showings.cumsum() - showings + hits)[slots],
+    }
+    return {name: column[None] for name, column in columns.items()}
+
+
 class Launch(Task):
     live_items: Annotated[int, Between(2, 1000)] | None = None
     arrival_every: Annotated[int, Between(1, 1000)] = 4
     visits: Annotated[int, Between(1, 10_000)] = 512
     mechanics = (NewItems, EpisodeLog)
     own_candidates = True
+    new_item_server = ServedSlots
     training_steps = 1_000_000
     reference_agent = "fairco"
 

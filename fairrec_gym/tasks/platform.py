@@ -1,6 +1,5 @@
 """The Platform task: a stream of users who share one ledger of exposure."""
 
-import math
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -8,14 +7,12 @@ import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.schedule import MOST_VISITS, visits_to_reach
 from fairrec_gym.engine.task import Task
 from fairrec_gym.plugins import Between
 from fairrec_gym.world.build import World
 from fairrec_gym.world.visible import Visible
 
-FEWEST_VISITS, MOST_VISITS = 20, 1000
-# A ledger must be long enough to reach every group a few times.
-STEPS_PER_GROUP = 4
 # A planner reads the ledger as if each group had already had this many items, in its right share.
 _PRIOR_ITEMS = 4
 
@@ -66,7 +63,4 @@ class Platform(Task):
         return -(progress * weight + (1 - progress) * mean_weight) * np.minimum(excess, 1)
 
     def with_defaults_for(self, groups: int, horizon: int) -> Self:
-        if self.visits is not None:
-            return self
-        needed = math.ceil(STEPS_PER_GROUP * groups / horizon)
-        return replace(self, visits=min(max(FEWEST_VISITS, needed), MOST_VISITS))
+        return replace(self, visits=self.visits or visits_to_reach(groups, horizon))
