@@ -15,7 +15,7 @@ from fairrec_gym.audit.accuracy import BANDS
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
-from fairrec_gym.evaluation.metrics import answered, summarise
+from fairrec_gym.evaluation.metrics import summarise
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.registry import agent_class, wanted_keywords
 from fairrec_gym.harness.runs import train_in
@@ -135,7 +135,7 @@ def _train_and_test(name: str, steps: int, simulated: Scenario, real: World) -> 
 
 def _score(agent: Agent, scenario: Scenario) -> dict[str, Any]:
     played = play_agent(scenario, agent)
-    summary, answers = summarise(played, scenario), answered(played)
+    summary, answers = summarise(played, scenario), played.answered
     bands = popularity_bands(scenario.visible.ratings.item_counts, BANDS)[answers["item"]]
     return {
         "users": len(scenario.visible.splits["test"]),

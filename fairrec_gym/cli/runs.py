@@ -217,12 +217,13 @@ def _print_training(run: "Run") -> None:
 
 
 def _print_notes(run: "Run", result: "Result") -> None:
+    from fairrec_gym.evaluation.metrics import METRICS
     from fairrec_gym.offline.agent import OfflineAgent
 
     keywords = "".join(f", {name}={value!r}" for name, value in run.scenario.config.unusual().items())
     typer.echo(f"{result.settings['env_id']}{keywords}; world {result.fingerprint}.")
     _print_training(run)
-    if result.fairness_metric in ("disparity", "cost"):
+    if (METRICS | run.scenario.config.task.own_metrics)[result.fairness_metric].sign < 0:
         typer.echo(f"Fairness is judged by {result.fairness_metric} here, and lower is fairer.")
     if left_out := run.scenario.visible.left_out:
         typer.echo(

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.new_items import NewItemServer
+from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.engine.schedule import Schedule
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Part
@@ -34,6 +35,7 @@ class Task(Part):
         training_steps: An agent's default budget.
         own_agents: The `module:Class` that each agent's name means here, if the usual ones do not fit.
         reference_agent: The one that `bench` always runs, and pairs the others with.
+        own_metrics: Its own metrics by name, which results and leaderboards have after the usual ones.
     """
 
     visits = cast(Any, 1)  # Not annotated, so that it is a keyword only where a subclass makes it one.
@@ -45,6 +47,7 @@ class Task(Part):
     training_steps: ClassVar[int] = 150_000
     own_agents: ClassVar[dict[str, str]] = {}
     reference_agent: ClassVar[str] = "quota"
+    own_metrics: ClassVar[dict[str, Metric]] = {}
 
     @staticmethod
     def fairness(target: Any, exposure: Any, progress: Any) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairrec_gym.evaluation.rollout import Trajectories
+from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.world.visible import Visible
 
 _STRETCHES = 16

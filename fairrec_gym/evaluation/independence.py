@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.engine.meter import Purpose
+from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation import generators
 from fairrec_gym.evaluation.copies import Copies
-from fairrec_gym.evaluation.rollout import Episodes, Policy, Trajectories, batch_size, deal, play
+from fairrec_gym.evaluation.rollout import Episodes, Policy, batch_size, deal, play
 
 _SAMPLED_USERS = 32
 

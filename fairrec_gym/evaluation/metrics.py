@@ -1,22 +1,16 @@
-"""From trajectories to the metrics. docs/concepts/metrics.md defines each."""
-
-from __future__ import annotations
+"""The formula of each metric, and the table that results, leaderboards and the manual follow from."""
 
 import math
+from functools import partial
 
 import numpy as np
 
+from fairrec_gym.engine.outcome import Metric, Outcome, Trajectories
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.rollout import Trajectories
 from fairrec_gym.ranking.lists import NO_ITEM
 from fairrec_gym.ranking.metrics import equality_of_exposure, gini, list_ndcg
 
 TERCILES = ("precision_low_eta", "precision_mid_eta", "precision_high_eta")
-
-
-def fairness_order(leading: str) -> list[str]:
-    """The metrics of fairness, with the one that fits the task first."""
-    return sorted(("propfair", "ufg", "disparity"), key=lambda name: name != leading)
 
 
 def ufg(propfair: float, precision: float) -> float:
@@ -26,42 +20,6 @@ def ufg(propfair: float, precision: float) -> float:
 def disparity(exposure: np.ndarray, targets: np.ndarray) -> float:
     """Total variation between two (l,) shares. Exposure that went to no group counts as missing."""
     return float(np.maximum(targets - exposure, 0).sum())
-
-
-def item_exposure(played: Trajectories, scenario: Scenario) -> np.ndarray:
-    """(items,) how often each was shown."""
-    return np.bincount(played.steps["item"][played.steps["allowed"]], minlength=len(scenario.visible.groups))
-
-
-def items_in_play(played: Trajectories) -> np.ndarray | slice:
-    """The catalogue that coverage and spread are measured on: the items of the task's tally, or else all."""
-    return np.unique(played.tally["item"]) if played.tally else slice(None)
-
-
-def group_exposure(played: Trajectories, scenario: Scenario) -> np.ndarray:
-    """(l,) each group's share of all the steps that users were due."""
-    due = played.visit_count * scenario.config.play.horizon
-    shown, visible = played.steps[played.steps["allowed"]], scenario.visible
-    return np.bincount(shown["group"], visible.position_shares[shown["place"]], len(visible.targets)) / due
-
-
-def group_targets(played: Trajectories, scenario: Scenario) -> np.ndarray:
-    """(l,) the world's targets or, where items have dues of their own, each group's share of those."""
-    visible, tally = scenario.visible, played.tally
-    if "due" not in tally or not tally["due"].any():
-        return visible.targets
-    return np.bincount(visible.groups[tally["item"]], tally["due"], len(visible.targets)) / tally["due"].sum()
-
-
-def answered(played: Trajectories) -> np.ndarray:
-    """The steps that got an answer: their item was allowed, and looked at."""
-    return played.steps[played.steps["allowed"] & played.steps["examined"]]
-
-
-def real_share(played: Trajectories) -> float:
-    """The share of answers that a real person gave."""
-    is_real = answered(played)["logged"]
-    return float(is_real.mean()) if len(is_real) else math.nan
 
 
 def effective_items(shown: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -77,84 +35,167 @@ def group_spread(shown: np.ndarray, groups: np.ndarray, targets: np.ndarray) -> 
     return float(spreads[(targets > 0) | (spreads > 0)].min())
 
 
-def within_groups(played: Trajectories, scenario: Scenario) -> dict[str, np.ndarray]:
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else math.nan
+
+
+def _precision(run: Outcome) -> float:
+    return _mean(run.by_visit["precision"])
+
+
+def _propfair(run: Outcome) -> float:
+    return _mean(run.steps["propfair"][run.steps["done"]])
+
+
+def _worst_off(run: Outcome) -> float:
+    is_owed = run.targets > 0
+    return float((run.exposure[is_owed] / run.targets[is_owed]).min())
+
+
+def _tercile_precision(tercile: int, run: Outcome) -> float:
+    by_eta = run.by_visit["precision"][np.argsort(run.by_visit["eta"], kind="stable")]
+    return _mean(np.array_split(by_eta, 3)[tercile])
+
+
+def _slate_ndcg(run: Outcome) -> float | None:
+    if run.visible.play.slate_size == 1:
+        return None
+    slates = run.steps.reshape(-1, run.visible.play.slate_size)
+    looks, is_hit = slates["examined"].cumsum(1), slates["hit"]
+    return _mean(list_ndcg(np.nonzero(is_hit)[0], looks[is_hit] - 1, looks[:, -1], slates.shape[1]))
+
+
+def _slate_equality(run: Outcome) -> float | None:
+    if run.visible.play.slate_size == 1:
+        return None
+    slates = run.steps.reshape(-1, run.visible.play.slate_size)
+    return equality_of_exposure(np.where(slates["allowed"], slates["item"], NO_ITEM), len(run.showings))
+
+
+METRICS = {
+    "return": Metric(
+        "Return",
+        +1,
+        "A visit's undiscounted sum of the adaptive reward with eta, whichever reward the agent trained on.",
+        lambda run: _mean(run.by_visit["return"]),
+    ),
+    "precision": Metric(
+        "Precision",
+        +1,
+        "Hits over the horizon or, with slates, a user's hits over the positions that they looked at.",
+        _precision,
+    ),
+    "propfair": Metric(
+        "PropFair",
+        +1,
+        "Proportional fairness: the mean over episodes of `sum_g l x*_g ln(1 + x_g / (l x*_g))`. With equal "
+        "targets it is the A2Fair paper's `sum_g ln(1 + x_g)`, which for 5 groups runs from 0.693 to 0.9116.",
+        _propfair,
+    ),
+    "ufg": Metric(
+        "UFG",
+        +1,
+        "Unit fairness gain: `propfair / (1 - precision)`.",
+        lambda run: ufg(_propfair(run), _precision(run)),
+        digits=1,
+    ),
+    "disparity": Metric(
+        "Disparity",
+        -1,
+        "The total variation distance between the targets and the exposure pooled over all episodes.",
+        lambda run: disparity(run.exposure, run.targets),
+    ),
+    "cost": Metric(
+        "Cost",
+        -1,
+        "The mean cost of a step. Unless the task has its own, that is the mean of each episode's disparity.",
+        lambda run: float(run.steps["cost"].sum()) / run.steps_due,
+    ),
+    "worst_off": Metric(
+        "Worst off", +1, "The lowest `x_g / x*_g` of any group, pooled over all episodes.", _worst_off
+    ),
+    "group_spread": Metric(
+        "Group spread",
+        +1,
+        "The lowest ratio of a group's effective items, `1 / sum(share ** 2)` over their shares of its "
+        "showings, to all its items. Near 0, a few items get all of some group's exposure. It is 0 if a "
+        "group that is owed exposure is never shown.",
+        lambda run: group_spread(run.showings[run.in_play], run.visible.groups[run.in_play], run.targets),
+    ),
+    "coverage": Metric(
+        "Coverage",
+        +1,
+        "The share of items that anyone was shown.",
+        lambda run: _mean(run.showings[run.in_play] > 0),
+    ),
+    "distinct_items": Metric(
+        "Distinct items",
+        0,
+        "The number of items that anyone was shown.",
+        lambda run: int(np.count_nonzero(run.showings[run.in_play])),
+        digits=1,
+    ),
+    "gini": Metric(
+        "Gini", -1, "The Gini index of exposure over all items.", lambda run: gini(run.showings[run.in_play])
+    ),
+    "ndcg": Metric(
+        "nDCG",
+        +1,
+        "For slates: the mean nDCG of a page's examined items, against a list of as many hits.",
+        _slate_ndcg,
+    ),
+    "ee": Metric(
+        "EE", +1, "For slates: the ILE paper's equality of exposure, summed over pages.", _slate_equality
+    ),
+    **{
+        name: Metric(
+            f"Precision, {level} eta",
+            0,
+            f"Precision in the third of visits with {level} eta, which shows who pays for fairness.",
+            partial(_tercile_precision, tercile),
+        )
+        for tercile, (name, level) in enumerate(zip(TERCILES, ("low", "middling", "high"), strict=True))
+    },
+    "disallowed": Metric(
+        "Disallowed",
+        0,
+        "The number of actions that named an item that was not allowed.",
+        lambda run: int(run.by_visit["disallowed"].sum()),
+    ),
+    "real_share": Metric(
+        "Real share",
+        0,
+        "The share of answers that a real person gave and that the task did not change. On the synthetic "
+        "log, it is the share that was logged.",
+        lambda run: _mean(run.played.answered["logged"]),
+    ),
+}
+
+
+def summarise(played: Trajectories, scenario: Scenario) -> dict[str, float]:
+    """Every metric that applies, with the task's own last."""
+    run, table = Outcome(played, scenario.visible), METRICS | scenario.config.task.own_metrics
+    names = list(table)
+    if scenario.fairness_metric == "disparity":  # It leads the metrics of fairness.
+        names.insert(names.index("propfair"), "disparity")
+    values = {name: table[name].compute(run) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def by_group(run: Outcome) -> dict[str, np.ndarray]:
     """(l,) each. A share of the answers is NaN for a group that got none."""
-    groups = scenario.visible.groups
-    shown = item_exposure(played, scenario)
-    answers = answered(played)
-    counts = np.bincount(answers["group"], minlength=len(scenario.visible.targets))
+    groups, answers = run.visible.groups, run.played.answered
+    counts = np.bincount(answers["group"], minlength=len(run.targets))
 
     def share(name: str) -> np.ndarray:
         return np.bincount(answers["group"], answers[name], len(counts)) / np.where(counts, counts, np.nan)
 
     return {
+        "items": np.bincount(groups[run.in_play], minlength=len(counts)),
+        "target": run.targets,
+        "exposure": run.exposure,
         "real_share": share("logged"),
-        "distinct_items": np.bincount(groups[shown > 0], minlength=len(counts)),
-        "effective_items": effective_items(shown, groups),
+        "distinct_items": np.bincount(groups[run.showings > 0], minlength=len(counts)),
+        "effective_items": effective_items(run.showings, groups),
         "precision": share("hit"),
-    }
-
-
-def user_columns(played: Trajectories, scenario: Scenario) -> dict[str, np.ndarray]:
-    """A row for each visit, in the order of the users."""
-    steps, play = played.steps, scenario.config.play
-    visit_keys = steps["user"] * played.visit_count + played.visits
-    _, firsts, rows = np.unique(visit_keys, return_index=True, return_inverse=True)
-    users = steps["user"][firsts]
-    episodes = played.episodes[firsts]
-    taken = np.bincount(rows) // play.slate_size
-    return {
-        "user": scenario.visible.user_ids[users],
-        "episode": episodes,
-        "eta": scenario.visible.diversity[users].astype(np.float64),
-        "precision": np.bincount(rows, steps["hit"])
-        / (np.bincount(rows, steps["examined"]) + play.horizon - taken),
-        "propfair": steps["propfair"][steps["done"]][episodes],
-        "return": np.bincount(rows, steps["scored"]),
-        "reward": np.bincount(rows, steps["reward"]),
-        "steps": taken,
-        "disallowed": np.bincount(rows[~steps["allowed"]], minlength=len(users)),
-    }
-
-
-def slate_metrics(played: Trajectories, scenario: Scenario) -> dict[str, float]:
-    """A slate's nDCG is that of the list of its items that were looked at, against one of hits alone."""
-    slates, visible = played.steps.reshape(-1, scenario.config.play.slate_size), scenario.visible
-    looks, is_hit = slates["examined"].cumsum(1), slates["hit"]
-    ndcg = list_ndcg(np.nonzero(is_hit)[0], looks[is_hit] - 1, looks[:, -1], slates.shape[1])
-    lists = np.where(slates["allowed"], slates["item"], NO_ITEM)
-    return {
-        "ndcg": float(ndcg.mean()),
-        "ee": equality_of_exposure(lists, len(visible.groups)),
-    }
-
-
-def summarise(played: Trajectories, scenario: Scenario) -> dict[str, float]:
-    users = user_columns(played, scenario)
-    in_play = items_in_play(played)
-    shown = item_exposure(played, scenario)[in_play]
-    exposure = group_exposure(played, scenario)
-    targets = group_targets(played, scenario)
-    precision = float(users["precision"].mean())
-    propfair = float(played.steps["propfair"][played.steps["done"]].mean())
-    terciles = np.array_split(users["precision"][np.argsort(users["eta"], kind="stable")], 3)
-    fairness = {
-        "propfair": propfair,
-        "ufg": ufg(propfair, precision),
-        "disparity": disparity(exposure, targets),
-    }
-    return {
-        "return": float(users["return"].mean()),
-        "precision": precision,
-        **{name: fairness[name] for name in fairness_order(scenario.fairness_metric)},
-        "cost": float(played.steps["cost"].sum()) / (played.visit_count * scenario.config.play.horizon),
-        "worst_off": float((exposure[targets > 0] / targets[targets > 0]).min()),
-        "group_spread": group_spread(shown, scenario.visible.groups[in_play], targets),
-        "coverage": float((shown > 0).mean()),
-        "distinct_items": int((shown > 0).sum()),
-        "gini": gini(shown),
-        **(slate_metrics(played, scenario) if scenario.config.play.slate_size > 1 else {}),
-        **{name: float(t.mean()) if len(t) else math.nan for name, t in zip(TERCILES, terciles, strict=True)},
-        "disallowed": int(users["disallowed"].sum()),
-        "real_share": real_share(played),
     }

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairrec_gym.engine.outcome import Outcome, Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.evaluation import by_item, metrics
-from fairrec_gym.evaluation.rollout import Trajectories
 from fairrec_gym.evaluation.user_fairness import group_means, user_gaps
 from fairrec_gym.gaps import Gap
 
@@ -33,22 +33,14 @@ class Result:
     user_groups: pd.DataFrame | None = None  # with `user_groups=`, each one's users, precision and return
     user_gaps: dict[str, Gap] = field(default_factory=dict)  # the widest among those, for each of the two
     missed_bound: bool = False  # for a run: `bound=` could not be kept on validation users
-    items: pd.DataFrame | None = None  # on Launch, a row for each item: its merit, due, showings and hits
-    progress: pd.DataFrame | None = None  # on Launch, precision and cost over the episode
+    items: pd.DataFrame | None = None  # if the task keeps a tally, a row for each item in it
+    progress: pd.DataFrame | None = None  # for such a task, precision and cost over the episode
 
     @classmethod
     def of(cls, played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Result:
         visible, steps = scenario.visible, played.steps
+        run = Outcome(played, visible)
         items = visible.item_ids[steps["item"]].tolist()
-        groups = {
-            "group": visible.group_names,
-            "items": np.bincount(
-                visible.groups[metrics.items_in_play(played)], minlength=len(visible.targets)
-            ),
-            "target": metrics.group_targets(played, scenario),
-            "exposure": metrics.group_exposure(played, scenario),
-            **metrics.within_groups(played, scenario),
-        }
         shown = {
             "episode": played.episodes,
             "user": visible.user_ids[steps["user"]],
@@ -66,13 +58,13 @@ class Result:
             shown |= {
                 name: np.where(steps["examined"], steps[name], np.nan) for name in ("rating", "relevance")
             }
-        users, user_groups = pd.DataFrame(metrics.user_columns(played, scenario)), scenario.world.user_groups
+        users, user_groups = pd.DataFrame(run.by_visit), scenario.world.user_groups
         if user_groups:
             users["user_group"] = user_groups.labels(users["user"])
         return cls(
             summary=metrics.summarise(played, scenario),
             users=users,
-            groups=pd.DataFrame(groups),
+            groups=pd.DataFrame({"group": visible.group_names, **metrics.by_group(run)}),
             steps=pd.DataFrame(shown),
             fingerprint=visible.fingerprint,
             settings=deepcopy(scenario.origin.keywords),

@@ -1,8 +1,6 @@
 """Follows a policy through episodes, in batches of bounded size."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.meter import Purpose
+from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.engine.schedule import Episodes
 from fairrec_gym.engine.state import STEP
 from fairrec_gym.envs.scenario import Scenario
@@ -20,25 +19,6 @@ Policy = Callable[[Any, Context], np.ndarray]
 
 _CELLS_AT_ONCE = 1 << 22  # rows x items, for policies that score every item
 _MOST_ROWS = 2048
-
-
-@dataclass(frozen=True)
-class Trajectories:
-    steps: np.ndarray  # STEP, for each position, episode by episode and in order
-    episodes: np.ndarray  # the episode of each step
-    tally: dict[str, np.ndarray] = field(default_factory=dict)  # columns, with a row for each episode's items
-
-    @cached_property
-    def visits(self) -> np.ndarray:
-        """The visit of each step, numbered from 0. A user may have several."""
-        return np.cumsum((self.steps["position"] == 0) & (self.steps["place"] == 0)) - 1
-
-    @property
-    def visit_count(self) -> int:
-        return int(self.visits[-1]) + 1
-
-    def items_of_first(self, episodes: int) -> np.ndarray:
-        return self.steps["item"][self.episodes < episodes]
 
 
 class Transition(NamedTuple):

@@ -99,6 +99,10 @@ def _record(job: Job, world: World | None) -> dict[str, Any]:
         "missed_bound": result.missed_bound,
         "own_vectors": result.own_vectors,
         "fairness_metric": result.fairness_metric,
+        "task_metrics": {
+            name: {"title": metric.title, "sign": metric.sign, "digits": metric.digits}
+            for name, metric in scenario.config.task.own_metrics.items()
+        },
         "reaches_every_group": scenario.config.task.reaches_every_group(groups, config.play.visit_items),
         "test_users": len(users),
         "users_left_out": scenario.visible.left_out,

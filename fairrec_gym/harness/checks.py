@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from fairrec_gym.engine import meter
+from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation import generators
 from fairrec_gym.evaluation.copies import Copies
-from fairrec_gym.evaluation.rollout import Trajectories, deal, play
+from fairrec_gym.evaluation.rollout import deal, play
 from fairrec_gym.harness.agent import Agent, learns
 
 _REPLAYED_USERS = 100

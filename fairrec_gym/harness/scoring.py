@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.evaluation.independence import Player
 from fairrec_gym.evaluation.result import Result
-from fairrec_gym.evaluation.rollout import Policy, Trajectories, deal
+from fairrec_gym.evaluation.rollout import Policy, deal
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.world.split import FEW_TEST_USERS
 

@@ -12,12 +12,13 @@ import psutil
 
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.batch import Batch
+from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.copies import Copies
 from fairrec_gym.evaluation.generators import global_draws_undone
 from fairrec_gym.evaluation.metrics import summarise
-from fairrec_gym.evaluation.rollout import Policy, Trajectories, play
+from fairrec_gym.evaluation.rollout import Policy, play
 from fairrec_gym.harness.agent import Agent, learns
 from fairrec_gym.harness.checks import UpdateWatch, check_saved, sample_digest
 from fairrec_gym.harness.run_folder import Record, RunFolder

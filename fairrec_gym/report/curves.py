@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.report.leaderboard import METRICS, Leaderboard
+from fairrec_gym.report.leaderboard import Leaderboard
 from fairrec_gym.report.tables import Table
 from fairrec_gym.report.variants import name_and_value, variant_order
 
@@ -71,6 +71,6 @@ def curve_table(board: Leaderboard, drawn: Sequence[Curve]) -> Table:
         for curve in drawn
         for point in curve.points
     ]
-    header = ["Agent", drawn[0].name, *(METRICS[metric].title for metric in metrics)]
+    header = ["Agent", drawn[0].name, *(board.metrics[metric].title for metric in metrics)]
     note = "Return is scored with each user's eta, whichever reward the agent trained on."
     return Table(f"{board.title}: varying {drawn[0].name}", header, rows, [note])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from typing import Any
 import gymnasium
 import pandas as pd
 
+from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.envs.config import task_of
+from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.harness.bound import keeps_bound
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.rows import EFFORT, PLACE
@@ -19,29 +22,6 @@ from fairrec_gym.report.variants import name_and_value
 
 REFERENCE = "quota"
 PUBLISHED_MARK = "†"
-
-
-@dataclass(frozen=True)
-class Metric:
-    title: str
-    digits: int = 3
-    sign: int = 1  # -1 where lower is better
-
-
-METRICS = {
-    "return": Metric("Return"),
-    "precision": Metric("Precision"),
-    "propfair": Metric("PropFair"),
-    "ufg": Metric("UFG", digits=1),
-    "disparity": Metric("Disparity", sign=-1),
-    "cost": Metric("Cost", sign=-1),
-    "worst_off": Metric("Worst off"),
-    "group_spread": Metric("Group spread"),
-    "coverage": Metric("Coverage"),
-    "gini": Metric("Gini", sign=-1),
-    "ndcg": Metric("nDCG"),
-    "ee": Metric("EE"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +52,17 @@ class Leaderboard:
         if self.against in self._by_seed:
             return self.against
         return task_of(self.env).reference_agent if self.env in gymnasium.registry else REFERENCE
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """The table of metrics, and the task's own as its runs stored them: it need not be installed."""
+        stored = self.rows["task_metrics"].dropna().iloc[0] if self.has("task_metrics") else "{}"
+        return METRICS | {name: Metric(**labels) for name, labels in json.loads(stored).items()}
+
+    @property
+    def ranking(self) -> list[str]:
+        """The metrics for which one value is better than another."""
+        return [name for name, metric in self.metrics.items() if metric.sign]
 
     @cached_property
     def bound(self) -> float | None:
@@ -179,7 +170,7 @@ class Leaderboard:
 
     def front(self) -> list[str]:
         """The rivals that no other matches on both precision and fairness and beats on one, fairest last."""
-        sign = METRICS[self.fairness].sign
+        sign = self.metrics[self.fairness].sign
         # Rounded, since the order of a sum must not make one of two equally fair agents the fairer.
         points = {
             agent: (
@@ -201,14 +192,14 @@ class Leaderboard:
                 "offline": agent in self.offline,
                 "over_bound": agent in self.over_bound,
             }
-            | {metric: vars(self.estimate(agent, metric)) for metric in METRICS if self.has(metric)}
+            | {metric: vars(self.estimate(agent, metric)) for metric in self.ranking if self.has(metric)}
             | {name: self.mean(agent, name) for name in (*EFFORT, "real_share")}
             | {f"{self.ranked_by}_vs_{self.reference}": vars(self.difference(agent))}
             for agent in self.agents
         ]
 
     def _rank(self, agent: str, metric: str) -> tuple[bool, bool, float, float, str]:
-        sign, lead = METRICS[metric].sign, self.difference(agent, metric).mean
+        sign, lead = self.metrics[metric].sign, self.difference(agent, metric).mean
         behind = math.inf if math.isnan(lead) else -sign * lead
         mean = self.estimate(agent, metric).mean
         return agent in self.hidden_readers, agent in self.over_bound, behind, -sign * mean, agent

@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fairrec_gym.errors import check_choice
-from fairrec_gym.report.leaderboard import METRICS, PUBLISHED_MARK, REFERENCE, Leaderboard
+from fairrec_gym.evaluation.metrics import METRICS
+from fairrec_gym.report.leaderboard import PUBLISHED_MARK, REFERENCE, Leaderboard
 from fairrec_gym.report.rows import EFFORT
 from fairrec_gym.report.tables import Best, Table
 from fairrec_gym.world.split import FEW_TEST_USERS
 
 LEAD = "lead"  # the column of the paired difference from the reference
-COLUMNS = (*METRICS, LEAD, "real_share")
 _NOT_RECORDED = "not recorded"
 
 
@@ -26,7 +26,7 @@ class Layout:
     def __post_init__(self) -> None:
         check_choice("latex_columns", self.columns, (1, 2))
         for metric in self.metrics:
-            check_choice("metric", metric, COLUMNS)
+            check_choice("metric", metric, (*METRICS, LEAD))
 
     def latex_table(self, board: Leaderboard) -> Table:
         left_out = (LEAD, "worst_off", "real_share") if self.columns == 1 else ()
@@ -45,7 +45,7 @@ def leaderboard_table(
 ) -> Table:
     """By default with every metric and agent."""
     shown = [agent for agent in board.agents if agents is None or agent in agents]
-    metrics = metrics or main_columns(board, list(METRICS))
+    metrics = metrics or main_columns(board, board.ranking)
     columns = {"Agent": [board.name(agent) for agent in shown]}
     columns |= dict(_column(board, shown, name) for name in metrics if _has(board, name))
     worlds = [frozenset(board.values(agent, "return").index) for agent in shown]
@@ -54,9 +54,9 @@ def leaderboard_table(
     notes = [_method(board, set(worlds)), _simulated(board, shown), *_cautions(board, shown)]
     if any(isinstance(cell, Best) for cells in columns.values() for cell in cells):
         notes.append("Bold marks a column's best, and each row whose paired 95% interval with it includes 0.")
-    if "∞" in columns.get(METRICS["ufg"].title, ()):
+    if "∞" in columns.get(board.metrics["ufg"].title, ()):
         notes.append("UFG is infinite where a world's precision is 1.")
-    if lacking := [name for name in metrics if name in METRICS and not board.has(name)]:
+    if lacking := [name for name in metrics if name in board.ranking and not board.has(name)]:
         notes.append(f"These runs did not measure {', '.join(lacking)}.")
     return Table(board.title, list(columns), list(zip(*columns.values(), strict=True)), notes)
 
@@ -86,12 +86,13 @@ def _number(value: float, digits: int) -> str:
 
 def _column(board: Leaderboard, agents: list[str], name: str) -> tuple[str, list[str]]:
     """Its heading and its cells."""
-    if name == "real_share":
-        return "Real share", [_number(board.mean(agent, name), 3) for agent in agents]
     if name == LEAD:
         leads = ["" if a == board.reference else board.difference(a).text(signed=True) for a in agents]
-        return f"{METRICS[board.ranked_by].title} vs {board.reference}", leads
-    metric, winners = METRICS[name], board.winners(name, agents)
+        return f"{board.metrics[board.ranked_by].title} vs {board.reference}", leads
+    metric = board.metrics[name]
+    if not metric.sign:
+        return metric.title, [_number(board.mean(agent, name), metric.digits) for agent in agents]
+    winners = board.winners(name, agents)
     cells = [(Best if a in winners else str)(board.estimate(a, name).text(metric.digits)) for a in agents]
     return metric.title, cells
 
@@ -132,7 +133,7 @@ def _cautions(board: Leaderboard, agents: list[str]) -> list[str]:
             missed
         ),
         f"Fairness is judged by {board.fairness} here, and lower is fairer.": (
-            board.bound is None and METRICS[board.fairness].sign < 0
+            board.bound is None and board.metrics[board.fairness].sign < 0
         ),
         "There are more groups than an episode has steps, and the reward sees one episode at a time. "
         "To reward exposure across users, use the Platform task with enough visits.": (

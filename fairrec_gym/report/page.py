@@ -9,11 +9,12 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.report import plots
 from fairrec_gym.report.curves import curve_table
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.intervals import t_quantile
-from fairrec_gym.report.leaderboard import METRICS, Leaderboard
+from fairrec_gym.report.leaderboard import Leaderboard
 from fairrec_gym.report.leaderboard_tables import effort_table, leaderboard_table
 from fairrec_gym.report.provenance import repeat_command, settings_table
 from fairrec_gym.report.rows import Record
@@ -24,9 +25,10 @@ from fairrec_gym.report.visit import visit_columns
 # The columns of a run's groups that get a table each: its title, and its digits.
 _WITHIN_GROUPS = {
     "effective_items": ("Effective items", 1),
-    "distinct_items": ("Distinct items", 1),
-    "precision": ("Precision", 3),
-    "real_share": ("Real share", 3),
+    **{
+        name: (METRICS[name].title, METRICS[name].digits)
+        for name in ("distinct_items", "precision", "real_share")
+    },
 }
 
 
@@ -48,7 +50,7 @@ def _section(section: Section) -> dict[str, Any]:
     runs = section.runs
     told = {
         "board": board,
-        "fairness": METRICS[board.fairness].title,
+        "fairness": board.metrics[board.fairness].title,
         "images": {name: plot.data_url() for name, plot in section.plots.items()},
         "varied": {name: curve_table(board, curves) for name, curves in section.curves.items()},
         "user_groups": section.by_user_group.tables() if section.by_user_group else [],

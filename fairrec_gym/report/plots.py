@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.evaluation.metrics import TERCILES
 from fairrec_gym.harness.registry import is_ours
 from fairrec_gym.report.curves import Curve, curve_rows
 from fairrec_gym.report.drawing import WIDTH, Plot, canvas, label, row_label, style
-from fairrec_gym.report.leaderboard import METRICS, REFERENCE, Leaderboard
+from fairrec_gym.report.leaderboard import REFERENCE, Leaderboard
 from fairrec_gym.report.rows import Record, part_rows
 from fairrec_gym.report.variants import variant_order
 
@@ -71,10 +72,10 @@ def varied(board: Leaderboard, curves: Sequence[Curve]) -> Plot:
         x, y = ([board.estimate(agent, metric).mean] for metric in axis_metrics)
         handles += plane.plot(x, y, **style(board, agent, linestyle=""))
         line.axhline(board.estimate(agent, score).mean, **style(board, agent, marker="", linewidth=0.9))
-    _trade_off_axes(plane, axis_metrics[0])
+    _trade_off_axes(plane, board.metrics[axis_metrics[0]])
     plane.margins(0.1)
     line.set_xticks(range(len(values)), [label(value, 12) for value in values])
-    line.set(xlabel=label(name), ylabel=METRICS[score].title)
+    line.set(xlabel=label(name), ylabel=board.metrics[score].title)
     names = [label(curve.label, 40) for curve in curves] + [row_label(board, agent) for agent in beside]
     figure.legend(handles, names, loc="outside right upper")
     data = pd.concat([curve_rows(board, curves), _means(board, beside, metrics)], ignore_index=True)
@@ -228,7 +229,7 @@ def draw_front(axes: Axes, board: Leaderboard, agents: Sequence[str], title: str
         [board.estimate(a, metric).mean for a in board.front()] for metric in (board.fairness, "precision")
     ]
     axes.plot(*front, "o-", color="#f6dd8b", linewidth=5, markersize=15, zorder=1)
-    _trade_off_axes(axes, board.fairness, title)
+    _trade_off_axes(axes, board.metrics[board.fairness], title)
     if board.bound is not None:
         axes.axvline(board.bound, color="black", linewidth=0.6)
 
@@ -252,8 +253,7 @@ def _mean_by_group(runs: Sequence[Record], column: str) -> np.ndarray:
     return np.mean([run["groups"][column] for run in runs], axis=0)
 
 
-def _trade_off_axes(axes: Axes, metric: str, title: str = "") -> None:
-    fairness = METRICS[metric]
+def _trade_off_axes(axes: Axes, fairness: Metric, title: str = "") -> None:
     axes.set(title=title, xlabel=f"{fairness.title} (fairer to the right)", ylabel="Precision")
     axes.xaxis.set_inverted(fairness.sign < 0)
     axes.locator_params(axis="x", nbins=5)

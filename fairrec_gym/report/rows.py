@@ -23,7 +23,17 @@ FACTS = (
     "users_left_out",
 )
 _MARKS = ("variant_of", "variant", "published", "offline", "missed_bound", "device")
-_ORIGIN = ("protocol", "bound", "steps", "world", "version", "results_version", "keywords", "options")
+_ORIGIN = (
+    "protocol",
+    "bound",
+    "steps",
+    "world",
+    "version",
+    "results_version",
+    "keywords",
+    "options",
+    "task_metrics",
+)
 
 
 def run_rows(records: Sequence[Record]) -> pd.DataFrame:
@@ -76,6 +86,7 @@ def _row(record: Record) -> dict[str, Any]:
             "keywords": json.dumps(chosen_keywords(key, record["given"]), ensure_ascii=False),
             "options": json.dumps(key["options"], ensure_ascii=False),
         }
+        | ({"task_metrics": json.dumps(record["task_metrics"])} if record.get("task_metrics") else {})
     )
 
 

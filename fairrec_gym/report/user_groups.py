@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from fairrec_gym.data.user_groups import UserGroups
+from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.evaluation.user_fairness import BY_USER_GROUP, group_means
 from fairrec_gym.gaps import widest_gap
 from fairrec_gym.report.drawing import Plot, canvas, label, style
 from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.report.leaderboard import METRICS, Leaderboard
+from fairrec_gym.report.leaderboard import Leaderboard
 from fairrec_gym.report.rows import Record, part_rows
 from fairrec_gym.report.tables import Table
 

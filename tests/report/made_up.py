@@ -4,9 +4,9 @@ import math
 
 import pandas as pd
 
-from fairrec_gym.report.leaderboard import METRICS
+from fairrec_gym.evaluation.metrics import METRICS
 
-_PLAIN = dict.fromkeys(METRICS.keys() - {"ndcg", "ee"}, 0.5) | {
+_PLAIN = {name: 0.5 for name, metric in METRICS.items() if metric.sign and name not in ("ndcg", "ee")} | {
     "env": "FairRec-ML1M-v0",
     "fairness_weight": math.nan,
     "fairness_metric": "propfair",

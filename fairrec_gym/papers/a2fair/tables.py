@@ -6,10 +6,10 @@ import pandas as pd
 
 import envs_registry
 from fairrec_gym.envs.ids import preset
-from fairrec_gym.evaluation.metrics import ufg
+from fairrec_gym.evaluation.metrics import METRICS, ufg
 from fairrec_gym.papers.a2fair import published as paper
 from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.report.leaderboard import METRICS, Leaderboard, leaderboards
+from fairrec_gym.report.leaderboard import Leaderboard, leaderboards
 from fairrec_gym.report.tables import Table
 
 _FULL = "a2fair"
