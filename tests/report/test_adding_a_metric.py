@@ -3,6 +3,7 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym.evaluation.metrics import METRICS
+from fairrec_gym.experiments.bench import bench, report
 
 MOST_SHOWN = fairrec_gym.Metric(
     "Most shown", -1, "The top item's share of showings.", lambda run: run.showings.max() / run.showings.sum()
@@ -24,7 +25,7 @@ def test_one_row_puts_a_metric_in_a_result_and_a_leaderboard(monkeypatch, tmp_pa
     expected = result.steps["item"].value_counts(normalize=True).max()
     assert result.summary["most_shown"] == pytest.approx(expected)
 
-    fairrec_gym.bench("FairRec-Synthetic-v0", ["quota"], seeds=1, out=tmp_path, metrics=["most_shown"])
+    bench("FairRec-Synthetic-v0", ["quota"], seeds=1, out=tmp_path, metrics=["most_shown"])
     assert "Most shown" in leaderboard(tmp_path)
     assert f"{expected:.3f}" in leaderboard(tmp_path)
 
@@ -34,10 +35,10 @@ def test_a_tasks_own_metric_is_reported_without_the_task(tmp_path):
     before = set(gymnasium.registry)
     fairrec_gym.register_task(Counted)
     try:
-        fairrec_gym.bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path)
+        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path)
     finally:
         for env_id in set(gymnasium.registry) - before:
             del gymnasium.registry[env_id]
     (tmp_path / "leaderboard.md").unlink()
-    fairrec_gym.report(tmp_path)
+    report(tmp_path)
     assert "Most shown" in leaderboard(tmp_path)
