@@ -17,7 +17,7 @@ from fairrec_gym.engine.actions.own import OwnCandidates
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.parts import Parts
 from fairrec_gym.engine.schedule import Episodes, Queue, episode_key
 from fairrec_gym.engine.slates import totals
@@ -166,7 +166,7 @@ class Batch:
             rows[:, columns] = array
         return rows
 
-    def observe(self) -> Any:
+    def observe(self) -> Observation:
         return self.layout.present(self.observe_flat())
 
     def context(self) -> Context:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +11,9 @@ from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import name_of
 from fairrec_gym.world.visible import Visible
+
+# Named parts or, with `observation="flat"`, those parts side by side. A batch adds an axis of rows.
+Observation = dict[str, np.ndarray] | np.ndarray
 
 
 class ObservationLayout:
@@ -37,6 +39,6 @@ class ObservationLayout:
         self.is_flat = visible.play.observation == "flat"
         self._split = itemgetter(*((..., columns) for columns in self.columns.values()))
 
-    def present(self, rows: np.ndarray) -> Any:
+    def present(self, rows: np.ndarray) -> Observation:
         """From (width,) or (rows, width)."""
         return rows if self.is_flat else dict(zip(self.columns, self._split(rows)))  # noqa: B905

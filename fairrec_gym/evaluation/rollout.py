@@ -1,13 +1,14 @@
 """Follows a policy through episodes, in batches of bounded size."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.meter import Purpose
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.engine.schedule import Episodes
 from fairrec_gym.engine.state import STEP
@@ -15,16 +16,16 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.progress import progress_bar
 
 # From a batch of observations and their context to a batch of actions.
-Policy = Callable[[Any, Context], np.ndarray]
+Policy = Callable[[Observation, Context], np.ndarray]
 
 _CELLS_AT_ONCE = 1 << 22  # rows x items, for policies that score every item
 _MOST_ROWS = 2048
 
 
 class Transition(NamedTuple):
-    observation: Any
+    observation: Observation
     context: Context
-    actions: Any
+    actions: np.ndarray
     steps: np.ndarray  # (rows, n) STEP
 
 
