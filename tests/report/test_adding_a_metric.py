@@ -25,7 +25,7 @@ def test_one_row_puts_a_metric_in_a_result_and_a_leaderboard(monkeypatch, tmp_pa
     expected = result.steps["item"].value_counts(normalize=True).max()
     assert result.summary["most_shown"] == pytest.approx(expected)
 
-    bench("FairRec-Synthetic-v0", ["quota"], seeds=1, out=tmp_path, metrics=["most_shown"])
+    bench("FairRec-Synthetic-v0", ["quota"], seeds=1, out=tmp_path, workers=0, metrics=["most_shown"])
     assert "Most shown" in leaderboard(tmp_path)
     assert f"{expected:.3f}" in leaderboard(tmp_path)
 
@@ -35,7 +35,7 @@ def test_a_tasks_own_metric_is_reported_without_the_task(tmp_path):
     before = set(gymnasium.registry)
     fairrec_gym.register_task(Counted)
     try:
-        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path)
+        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path, workers=0)
     finally:
         for env_id in set(gymnasium.registry) - before:
             del gymnasium.registry[env_id]
