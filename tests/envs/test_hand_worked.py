@@ -182,7 +182,7 @@ def test_metrics():
             "distinct_items": 3,
             "gini": 5 / 8,
             "worst_off": 0,
-            "group_spread": 3 / 4,
+            "group_spread": 0,  # One group is never shown.
             "precision_low_eta": 0.5,
             "precision_mid_eta": np.nan,
             "precision_high_eta": np.nan,

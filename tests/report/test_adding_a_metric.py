@@ -4,6 +4,7 @@ import pytest
 import fairrec_gym
 from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.experiments.bench import bench, report
+from tests.harness.mistakes import Honest
 
 MOST_SHOWN = fairrec_gym.Metric(
     "Most shown", -1, "The top item's share of showings.", lambda run: run.showings.max() / run.showings.sum()
@@ -21,11 +22,12 @@ def leaderboard(folder):
 @pytest.mark.slow
 def test_one_row_puts_a_metric_in_a_result_and_a_leaderboard(monkeypatch, tmp_path):
     monkeypatch.setitem(METRICS, "most_shown", MOST_SHOWN)
-    result = fairrec_gym.train("quota", "FairRec-Synthetic-v0").evaluate()
+    result = fairrec_gym.train(Honest, "FairRec-Synthetic-v0", steps=64).evaluate()
     expected = result.steps["item"].value_counts(normalize=True).max()
     assert result.summary["most_shown"] == pytest.approx(expected)
 
-    bench("FairRec-Synthetic-v0", ["quota"], seeds=1, out=tmp_path, workers=0, metrics=["most_shown"])
+    # A class of our own is run in this process, which has the row.
+    bench("FairRec-Synthetic-v0", [Honest], seeds=1, steps=64, out=tmp_path, metrics=["most_shown"])
     assert "Most shown" in leaderboard(tmp_path)
     assert f"{expected:.3f}" in leaderboard(tmp_path)
 
@@ -35,7 +37,7 @@ def test_a_tasks_own_metric_is_reported_without_the_task(tmp_path):
     before = set(gymnasium.registry)
     fairrec_gym.register_task(Counted)
     try:
-        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path, workers=0)
+        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path, workers=1)
     finally:
         for env_id in set(gymnasium.registry) - before:
             del gymnasium.registry[env_id]
