@@ -5,9 +5,9 @@ import pandas as pd
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
-from fairrec_gym.encoders import pmf
+from fairrec_gym.encoders.pmf import fit_pmf
 from fairrec_gym.factorization.products import pair_products
-from fairrec_gym.progress import progress_bar
+from fairrec_gym.progress import counted
 from fairrec_gym.simulators.answers import Answers
 from fairrec_gym.simulators.simulator import Simulator
 from fairrec_gym.world.groups import popularity_bands
@@ -43,11 +43,13 @@ def held_out_rmse(ratings: Ratings, simulator: Simulator, seed: int) -> dict[str
     rng = stream(seed, "hold-out")
     held = rng.random(len(ratings)) < 0.1
     fitted, test = ratings.select(~held), ratings.select(held)
-    predictions = {
-        "pmf": pair_products(*pmf.fit(fitted, seed), test.user_rows, test.item_rows),
-        "bpmf": _best_guesses(Answers.fitted(fitted, simulator, rng), test),
-    }
-    return {name: _rmse(predicted, test.relevance) for name, predicted in predictions.items()}
+    guesses = simulator.predict(Answers.fitted(fitted, simulator, rng).model, test.user_rows, test.item_rows)
+
+    def rmse(predicted: np.ndarray) -> float:
+        return float(np.sqrt(np.mean((np.clip(predicted, -1, 1) - test.relevance) ** 2)))
+
+    products = pair_products(*fit_pmf(fitted, seed), test.user_rows, test.item_rows)
+    return {"pmf": rmse(products), "bpmf": rmse(test.scale.relevance(guesses))}
 
 
 def cross_validate(ratings: Ratings, simulator: Simulator, seed: int) -> pd.DataFrame:
@@ -55,14 +57,12 @@ def cross_validate(ratings: Ratings, simulator: Simulator, seed: int) -> pd.Data
     rng = stream(seed, "folds")
     folds = rng.integers(FOLDS, size=len(ratings))
     simulated, chances, hits = np.zeros(len(ratings)), np.zeros(len(ratings)), np.zeros(len(ratings), bool)
-    with progress_bar(FOLDS, "Cross-validating", "fold") as bar:
-        for fold in range(FOLDS):
-            held = folds == fold
-            test, answers = ratings.select(held), Answers.fitted(ratings.select(~held), simulator, rng)
-            simulated[held] = answers.simulated(test.user_rows, test.item_rows)
-            chances[held] = answers.hit_chances(test.user_rows, test.item_rows)
-            hits[held] = simulated[held] >= answers.lowest_hit
-            bar.update()
+    for fold in counted(FOLDS, "Cross-validating", "fold"):
+        held = folds == fold
+        test, answers = ratings.select(held), Answers.fitted(ratings.select(~held), simulator, rng)
+        simulated[held] = answers.simulated(test.user_rows, test.item_rows)
+        chances[held] = answers.hit_chances(test.user_rows, test.item_rows)
+        hits[held] = simulated[held] >= answers.lowest_hit
     columns = {
         "band": popularity_bands(ratings.item_counts, BANDS)[ratings.item_rows] + 1,
         "real": ratings.values,
@@ -104,12 +104,3 @@ def calibration(answers: pd.DataFrame) -> pd.DataFrame:
     both = pd.concat([tenths.assign(band=0), tenths]).groupby(["band", "tenth"])
     table = both.agg(ratings=("chance", "size"), chance=("chance", "mean"), real=("real_hit", "mean"))
     return table.reset_index().drop(columns="tenth")
-
-
-def _best_guesses(answers: Answers, pairs: Ratings) -> np.ndarray:
-    guesses = answers.simulator.predict(answers.model, pairs.user_rows, pairs.item_rows)
-    return pairs.scale.relevance(guesses)
-
-
-def _rmse(predicted: np.ndarray, relevance: np.ndarray) -> float:
-    return float(np.sqrt(np.mean((np.clip(predicted, -1, 1) - relevance) ** 2)))

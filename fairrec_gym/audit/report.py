@@ -1,11 +1,10 @@
 """An audit as tables and one picture."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from fairrec_gym.audit.selection_bias import REFERENCES
 from fairrec_gym.audit.transfer_report import draw_transfer, transfer_tables
@@ -51,21 +50,15 @@ def audit_tables(audit: Audit) -> list[Table]:
         rows = [[label, f"{measured[name]:z.3f}"] for name, label in _SELECTION.items() if name in measured]
         advice = f"To correct the gap, pass selection_shift={measured['selection_shift']:.2f}."
         if "odds" in measured:
-            advice += (
-                f" Or use simulator=bpmf-mnar, which divides the odds of a hit by {measured['odds']:.1f}."
-            )
-        tables.append(
-            Table("Selection bias: items that users did not choose", ["Measure", "Share"], rows, [advice])
-        )
+            odds = measured["odds"]
+            advice += f" Or use simulator=bpmf-mnar, which divides the odds of a hit by {odds:.1f}."
+        title = "Selection bias: items that users did not choose"
+        tables.append(Table(title, ["Measure", "Share"], rows, [advice]))
     if audit.shifts is not None:
-        rows = [
-            [
-                f"{row['shift']:g}",
-                *(f"{row[name]:.2f}" for name in REFERENCES),
-                "yes" if row["same_order"] else "no",
-            ]
-            for row in audit.shifts.to_dict("records")
-        ]
+        rows = []
+        for row in audit.shifts.to_dict("records"):
+            returns = [f"{row[name]:.2f}" for name in REFERENCES]
+            rows.append([f"{row['shift']:g}", *returns, "yes" if row["same_order"] else "no"])
         title = "Return on validation users, if unlogged items were less liked"
         tables.append(Table(title, ["Shift", *REFERENCES, "Same order"], rows))
     return tables if audit.transfer is None else tables + transfer_tables(audit.transfer)
@@ -98,7 +91,7 @@ def draw_audit(audit: Audit, path: Path) -> None:
             figure.savefig(scratch, dpi=110)
 
 
-def _draw_fit(audit: Audit, figure: Any) -> None:
+def _draw_fit(audit: Audit, figure: SubFigure) -> None:
     figure.suptitle(f"{audit.env}: the simulator on ratings that it was not fitted to")
     shares, bands, chances = figure.subplots(1, 3)
     for axes, table, labels in (

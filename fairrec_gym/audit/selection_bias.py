@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,8 +34,8 @@ def can_shift(simulator: Simulator) -> bool:
 
 def shifted(simulator: Simulator, shift: float) -> Simulator:
     """Past the keyword's range too, which a search needs."""
-    changed: Any = copy(simulator)
-    changed.selection_shift = shift
+    changed = copy(simulator)
+    vars(changed).update(selection_shift=shift)
     return changed
 
 
@@ -64,9 +63,9 @@ def selection_gap(chosen: Ratings, at_random: Ratings, simulator: Simulator, see
         for _ in range(SPLITS_PER_FIT):
             first = np.isin(tested.user_rows, rng.permutation(users)[: len(users) // 2])
             shift = brentq(gap, -10, 10, (tested.select(first),), xtol=1e-4)
-            after, top = gap(shift, tested.select(~first), True), tested.select(~first & is_top)
+            after, top = gap(shift, tested.select(~first), drawn=True), tested.select(~first & is_top)
             row = {
-                "gap": gap(0, tested, True),
+                "gap": gap(0, tested, drawn=True),
                 "selection_shift": shift,
                 "gap_after_shift": after,
                 "absolute_gap_after_shift": abs(after),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,8 +73,9 @@ def measure_transfer(scenario: Scenario, trial: Trial) -> pd.DataFrame | None:
 
 
 def by_skew(rows: pd.DataFrame) -> list[tuple[float | None, pd.DataFrame]]:
-    parts = [part for _, part in rows.groupby("skew", dropna=False)]
-    return [(None if pd.isna(skew := part["skew"].iloc[0]) else float(skew), part) for part in parts]
+    if rows["skew"].isna().all():
+        return [(None, rows)]
+    return [(float(part["skew"].iloc[0]), part) for _, part in rows.groupby("skew")]
 
 
 def both_sides(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -121,7 +121,7 @@ def _logged_pair(config: EnvConfig) -> tuple[Scenario, World] | None:
     return Scenario.load(config.but(protocol="strict") if config.world.protocol == "logged" else config), real
 
 
-def _train_and_test(name: str, steps: int, simulated: Scenario, real: World) -> list[dict[str, Any]]:
+def _train_and_test(name: str, steps: int, simulated: Scenario, real: World) -> list[dict[str, object]]:
     """Both sides play the same test users: those who can be given real answers."""
     own = simulated.but(**wanted_keywords(agent_class(name), {}), users="train")
     agent = train_in(own, name, steps, own.config.world.world_seed, {}, "cpu").agent
@@ -133,7 +133,7 @@ def _train_and_test(name: str, steps: int, simulated: Scenario, real: World) -> 
     ]
 
 
-def _score(agent: Agent, scenario: Scenario) -> dict[str, Any]:
+def _score(agent: Agent, scenario: Scenario) -> dict[str, object]:
     played = play_agent(scenario, agent)
     summary, answers = summarise(played, scenario), played.answered
     bands = popularity_bands(scenario.visible.ratings.item_counts, BANDS)[answers["item"]]

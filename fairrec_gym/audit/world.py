@@ -42,7 +42,7 @@ class Audit:
     shifts: pd.DataFrame | None  # where it has none
     transfer: pd.DataFrame | None  # the rows of `measure_transfer`
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         return {
             name: p.to_dict("records") if isinstance(p, pd.DataFrame) else p for name, p in vars(self).items()
         }

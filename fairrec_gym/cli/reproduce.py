@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fairrec_gym.cli.bench import Out, RayAddress, Seeds, Workers, finish, listed, print_tables
-from fairrec_gym.cli.options import AsJson, Device, Steps, parse_keywords, print_json, print_table
+from fairrec_gym.cli.options import AsJson, Device, Steps, parse_keywords, print_json
 from fairrec_gym.cli.rank import Epochs, ReadKeywords
 from fairrec_gym.errors import InputError
 
@@ -60,7 +60,7 @@ def reproduce_ile(
 ) -> None:
     """Table 2 and the three figures of the Item Loss Equalization paper."""
     from fairrec_gym.papers.ile.reproduce import reproduce
-    from fairrec_gym.papers.ile.tables import printable_tables, summarise
+    from fairrec_gym.papers.ile.tables import ile_tables, summarise
     from fairrec_gym.ranking.settings import Hyperparameters
 
     given = {"goodreads": goodreads, "google-reviews": google_reviews}
@@ -74,6 +74,5 @@ def reproduce_ile(
     if as_json:
         print_json(summarise(results).to_dict("records"))
         return
-    for title, header, rows in printable_tables(results):
-        print_table(header, rows, title)
+    print_tables(ile_tables(results))
     typer.echo(f"The tables, every run's results and the figures are in {out}.")

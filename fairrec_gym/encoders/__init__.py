@@ -2,8 +2,8 @@
 
 # Each is `fit(ratings, seed) -> (user_vectors, item_vectors)`.
 ENCODERS = {
-    "pmf": "fairrec_gym.encoders.pmf:fit",
-    "bpr": "fairrec_gym.encoders.bpr:fit",
-    "ile": "fairrec_gym.encoders.ile:fit",
-    "als": "fairrec_gym.encoders.als:fit",
+    "pmf": "fairrec_gym.encoders.pmf:fit_pmf",
+    "bpr": "fairrec_gym.encoders.pmf:fit_bpr",
+    "ile": "fairrec_gym.encoders.pmf:fit_ile",
+    "als": "fairrec_gym.encoders.pmf:fit_als",
 }

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.factorization.peers import peer_bands
-from fairrec_gym.factorization.row_solver import Side, sides, solve_rows
+from fairrec_gym.factorization.row_solver import Side, precise_relevance, sides, solve_rows
 
 _PRIOR_ROWS = 2.0  # the weight of the hyperprior's zero mean
 
@@ -19,7 +19,7 @@ class Chain:
     def __init__(
         self, ratings: Ratings, factors: int, rng: np.random.Generator, by_peers: bool = True
     ) -> None:
-        relevance = _relevance(ratings)
+        relevance = precise_relevance(ratings)
         self.mean, self.spread = float(relevance.mean()), max(float(relevance.std()), 0.01)
         self.users, self.items = (
             0.1 * rng.standard_normal((len(ids), factors)) for ids in (ratings.users, ratings.items)
@@ -32,7 +32,8 @@ class Chain:
 
     def condition_on(self, ratings: Ratings) -> None:
         """Later sweeps explain these ratings, of the same users and items."""
-        self._by_user, self._by_item = sides(ratings, (_relevance(ratings) - self.mean) / self.spread)
+        targets = (precise_relevance(ratings) - self.mean) / self.spread
+        self._by_user, self._by_item = sides(ratings, targets)
 
     def sweep(self) -> None:
         self.user_prior = _draw_prior(self.users, self._user_traits, self._rng)
@@ -47,10 +48,6 @@ class Chain:
         noise = np.sqrt(self.variance) * self._rng.standard_normal(centres.shape)
         strengths, pull = np.full(len(centres), self.variance), self.variance * centres @ precision
         return solve_rows(side, other, precision, strengths, pull, noise)
-
-
-def _relevance(ratings: Ratings) -> np.ndarray:
-    return ratings.scale.relevance(ratings.values.astype(np.float64))
 
 
 def _peer_traits(side: Side) -> np.ndarray:
@@ -82,9 +79,8 @@ def _draw_prior(
     weight = traits.T @ traits + _PRIOR_ROWS * np.eye(traits.shape[1])
     slopes = np.linalg.solve(weight, traits.T @ rows)
     scatter = rows.T @ rows - slopes.T @ weight @ slopes
-    bartlett = np.tril(rng.standard_normal((k, k)), -1) + np.diag(
-        np.sqrt(rng.chisquare(n + k - np.arange(k)))
-    )
+    bartlett = np.tril(rng.standard_normal((k, k)), -1)
+    np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(n + k - np.arange(k))))
     root = np.linalg.cholesky(np.linalg.inv(np.eye(k) + scatter)) @ bartlett
     across_traits = np.linalg.solve(np.linalg.cholesky(weight).T, rng.standard_normal(slopes.shape))
     return traits @ (slopes + across_traits @ np.linalg.inv(root)), root @ root.T

@@ -1,7 +1,5 @@
 """One half-sweep of a matrix factorisation: every user's vector given the items', or the other way round."""
 
-from __future__ import annotations
-
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -33,6 +31,17 @@ def sides(ratings: Ratings, targets: np.ndarray) -> tuple[Side, Side]:
         Side(np.array(ratings.user_starts), np.array(ratings.item_rows), targets),
         Side(item_starts, ratings.user_rows[by_item], targets[by_item]),
     )
+
+
+def precise_relevance(ratings: Ratings) -> np.ndarray:
+    """`ratings.relevance`, worked out in float64."""
+    return ratings.scale.relevance(ratings.values.astype(np.float64))
+
+
+def ridge_regression(side: Side, other: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    """(rows, k) from the other side's vectors (columns, k), and each row's ridge (rows,)."""
+    zeros = np.zeros((len(ridges), other.shape[1]))
+    return solve_rows(side, other, np.eye(other.shape[1]), ridges, zeros, zeros)[0]
 
 
 def solve_rows(

@@ -10,7 +10,7 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.ranking import metrics
-from fairrec_gym.ranking.fits import Fits, Model
+from fairrec_gym.ranking.fits import Fits, Fitted
 from fairrec_gym.ranking.methods import METHODS, Variant
 from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.split import split_interactions
@@ -24,7 +24,7 @@ class Ranking:
     """A fitted method, its lists, and their scores."""
 
     variant: Variant
-    model: Model
+    model: Fitted
     lists: np.ndarray  # (users, k) item rows: the lists that were scored
     metrics: dict[str, float]
     seconds: float  # of CPU time, to fit and to make the lists
@@ -83,7 +83,7 @@ class Comparison:
     def evaluate(self, variant: Variant) -> Ranking:
         """`rank`, for a method whose settings are already checked."""
         self._check_settings_apply(variant)
-        model = variant.fit(self._fits)
+        model = METHODS[variant.method].fit(self._fits, variant)
         start = time.process_time()
         lists = model.lists(self.split.seen, self._k)
         seconds = model.seconds + time.process_time() - start
@@ -116,9 +116,8 @@ class Comparison:
         """
         values, users = metrics.user_ndcg(lists, self.split.test), self.split.test.users.ids
         is_tested = ~np.isnan(values)
-        return {
-            name: own for name, own in groups.split(users[is_tested], values[is_tested]).items() if len(own)
-        }
+        by_group = groups.split(users[is_tested], values[is_tested])
+        return {name: own for name, own in by_group.items() if len(own)}
 
     def _check_settings_apply(self, variant: Variant) -> None:
         name = variant.method

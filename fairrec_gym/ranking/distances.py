@@ -1,7 +1,5 @@
 """The gradients of ILE's distances by the group losses, in closed form. `penalty` has the distances."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 SMALLEST_LOSS = 1e-12  # keeps the entropy's logarithm finite
@@ -28,8 +26,4 @@ def mad_gradient(losses: np.ndarray) -> np.ndarray:
     return (signs - signs.mean()) / len(losses)
 
 
-GRADIENTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "std": std_gradient,
-    "ent": ent_gradient,
-    "mad": mad_gradient,
-}
+GRADIENTS = {"std": std_gradient, "ent": ent_gradient, "mad": mad_gradient}

@@ -15,10 +15,8 @@ from fairrec_gym.records.storage import write_rows
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:
     """Call before training, so that a run is not lost to a path that cannot be used."""
     for index, path in enumerate(outputs):
-        if any(
-            other.resolve().is_relative_to(path.resolve())
-            for other in (*outputs[:index], *outputs[index + 1 :])
-        ):
+        others = *outputs[:index], *outputs[index + 1 :]
+        if any(other.resolve().is_relative_to(path.resolve()) for other in others):
             raise InputError(f"{path} is named for two outputs. Give each its own path.")
         if not path.exists():
             continue

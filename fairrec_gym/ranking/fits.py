@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ UNCERTAINTY_SEEDS = 5
 
 
 @dataclass(frozen=True)
-class Model:
+class Fitted:
     embeddings: Embeddings
     epochs: int
     seconds: float  # of CPU time, to fit it and all that it builds on
@@ -55,18 +55,17 @@ class Fits:
             names, self.groups = np.unique(labels, return_inverse=True)
             self._group_names = names.tolist()
 
-    def trained(self, objective: Objective) -> Model:
+    def trained(self, objective: Objective) -> Fitted:
         start = time.process_time()
         trainer = Trainer(self.train, objective, self.hyperparameters, self.seed, self.groups)
         embeddings, epochs = trainer.fit(self.score)
+        curves = np.transpose(trainer.group_losses[:epochs]).tolist()
         # A small log may have no tail, and then has fewer columns than names.
-        losses = dict(
-            zip(self._group_names, np.transpose(trainer.group_losses[:epochs]).tolist(), strict=False)
-        )
-        return Model(embeddings, epochs, time.process_time() - start, losses)
+        losses = dict(zip(self._group_names, curves, strict=False))
+        return Fitted(embeddings, epochs, time.process_time() - start, losses)
 
     @cached_property
-    def bpr(self) -> Model:
+    def bpr(self) -> Fitted:
         return self.trained(mean_loss)
 
     @cached_property
@@ -75,10 +74,9 @@ class Fits:
 
         All train for the same epochs: where each stopped by itself, the spread would measure that.
         """
-        same_epochs = replace(self.hyperparameters, epochs=self.bpr.epochs)
+        epochs = self.bpr.epochs
         start = time.process_time()
         seeds = np.random.SeedSequence(self.seed).generate_state(UNCERTAINTY_SEEDS - 1).tolist()
-        others = [
-            Trainer(self.train, mean_loss, same_epochs, seed).fit(self.score).embeddings for seed in seeds
-        ]
+        trainers = (Trainer(self.train, mean_loss, self.hyperparameters, seed) for seed in seeds)
+        others = [trainer.advance(epochs) for trainer in trainers]
         return score_uncertainty([self.bpr.embeddings, *others]), time.process_time() - start

@@ -1,6 +1,5 @@
 """The implicit library's ALS and BPR, on one thread, where both are repeatable."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,7 @@ def interaction_matrix(positives: Ratings) -> csr_matrix:
     return csr_matrix(cells, shape=(len(positives.users), len(positives.items)))
 
 
-def fit_als(positives: Ratings, settings: AlsSettings, seed: int) -> Embeddings:
+def implicit_als(positives: Ratings, settings: AlsSettings, seed: int) -> Embeddings:
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(
             settings.factors,
@@ -55,16 +54,20 @@ def tune_als(positives: Ratings, factors: int, sweeps: int, seed: int, score: Sc
         np.sqrt(len(rows) / len(np.unique(rows))) for rows in (positives.user_rows, positives.item_rows)
     )
 
-    def validation_score(settings: AlsSettings) -> float:
-        embeddings = fit_als(positives, settings, seed)
+    def score_of(settings: AlsSettings) -> float:
+        embeddings = implicit_als(positives, settings, seed)
         # Vectors shrunk to almost nothing can still rank well, but are of no use to whoever takes them.
         return score(embeddings) if np.abs(embeddings.items).max() > _VANISHED else -1.0
 
-    grid = itertools.product(_CONFIDENCES, _SHRINKAGES)
-    return max((AlsSettings(factors, sweeps, c, float(c * s * noise)) for c, s in grid), key=validation_score)
+    grid = (
+        AlsSettings(factors, sweeps, confidence, float(confidence * shrinkage * noise))
+        for confidence in _CONFIDENCES
+        for shrinkage in _SHRINKAGES
+    )
+    return max(grid, key=score_of)
 
 
-def fit_implicit_bpr(
+def implicit_bpr(
     positives: Ratings, hyperparameters: Hyperparameters, strength: float, seed: int, score: Score
 ) -> Checkpoint:
     """implicit's BPR, with `strength * ln(count)` added to each item's bias, which is its last factor.
@@ -84,6 +87,4 @@ def fit_implicit_bpr(
         items[:, -1] += bonus
         return Embeddings(model.user_factors.copy(), items)
 
-    if hyperparameters.epochs is None:
-        return train_to_best(advance, _BPR_EPOCHS_PER_CHECK, score)
-    return Checkpoint(advance(hyperparameters.epochs), hyperparameters.epochs)
+    return train_to_best(advance, _BPR_EPOCHS_PER_CHECK, score, hyperparameters.epochs)

@@ -3,7 +3,7 @@
 Users and items share one table, users first. A triple is the table rows (user, positive, negative).
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from llvmlite import ir
@@ -21,8 +21,10 @@ _AHEAD = 6  # How many turns of a loop early a row is asked for from memory.
 
 
 @intrinsic
-def _prefetch_address(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _prefetch_address(typing_context: object, address: types.Type) -> tuple[object, Callable[..., None]]:
+    def generate(
+        context: object, builder: ir.IRBuilder, signature: object, arguments: list[ir.Value]
+    ) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
         flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into every cache, as data
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in (pointer, *flags)])

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
-from fairrec_gym.ranking.fits import Fits, Model
-from fairrec_gym.ranking.implicit_models import ALS_SWEEPS, fit_als, fit_implicit_bpr, tune_als
+from fairrec_gym.ranking.fits import Fits, Fitted
+from fairrec_gym.ranking.implicit_models import ALS_SWEEPS, implicit_als, implicit_bpr, tune_als
 from fairrec_gym.ranking.lists import top_items
 from fairrec_gym.ranking.objectives import PAPER_STRENGTHS, equalized_loss, propensity_weighted_loss
 from fairrec_gym.ranking.rerank import calibrated_lists, uncertainty_bonus
@@ -38,32 +38,24 @@ class Variant:
             if not row.candidates:
                 raise InputError(f"{method} does not re-rank candidates. Leave them out, or use cp.")
             check_whole("candidates", candidates, 1, MOST_CANDIDATES)
-        return cls(
-            method, float(row.strength if strength is None else strength), int(candidates or row.candidates)
-        )
+        strength = row.strength if strength is None else strength
+        return cls(method, float(strength), int(candidates or row.candidates))
 
     @property
     def label(self) -> str:
         strength = f", λ={self.strength:g}" if METHODS[self.method].strength else ""
         return self.method + strength + (f", N={self.candidates}" if self.candidates else "")
 
-    def fit(self, fits: Fits) -> Model:
-        return METHODS[self.method].fit(fits, self)
 
-
-def _bpr(fits: Fits, variant: Variant) -> Model:
-    return fits.bpr
-
-
-def _ile(distance: str, fits: Fits, variant: Variant) -> Model:
+def _ile(distance: str, fits: Fits, variant: Variant) -> Fitted:
     return fits.trained(equalized_loss(fits.groups, distance, variant.strength))
 
 
-def _ips(fits: Fits, variant: Variant) -> Model:
+def _ips(fits: Fits, variant: Variant) -> Fitted:
     return fits.trained(propensity_weighted_loss(fits.train.item_counts, variant.strength))
 
 
-def _cp(fits: Fits, variant: Variant) -> Model:
+def _cp(fits: Fits, variant: Variant) -> Fitted:
     make_lists = partial(
         calibrated_lists,
         profiles=fits.train,
@@ -74,30 +66,28 @@ def _cp(fits: Fits, variant: Variant) -> Model:
     return replace(fits.bpr, make_lists=make_lists)
 
 
-def _pufr(fits: Fits, variant: Variant) -> Model:
+def _pufr(fits: Fits, variant: Variant) -> Fitted:
     uncertainty, seconds = fits.uncertainty
     make_lists = partial(top_items, bonus=uncertainty_bonus(uncertainty, fits.bands, variant.strength))
     return replace(fits.bpr, make_lists=make_lists, seconds=fits.bpr.seconds + seconds)
 
 
-def _als(fits: Fits, variant: Variant) -> Model:
+def _als(fits: Fits, variant: Variant) -> Fitted:
     start = time.process_time()
     sweeps = fits.hyperparameters.epochs or ALS_SWEEPS
     settings = tune_als(fits.train, fits.hyperparameters.factors, sweeps, fits.seed, fits.score)
-    return Model(fit_als(fits.train, settings, fits.seed), sweeps, time.process_time() - start)
+    return Fitted(implicit_als(fits.train, settings, fits.seed), sweeps, time.process_time() - start)
 
 
-def _implicit_bpr(fits: Fits, variant: Variant) -> Model:
+def _implicit_bpr(fits: Fits, variant: Variant) -> Fitted:
     start = time.process_time()
-    embeddings, epochs = fit_implicit_bpr(
-        fits.train, fits.hyperparameters, variant.strength, fits.seed, fits.score
-    )
-    return Model(embeddings, epochs, time.process_time() - start)
+    best = implicit_bpr(fits.train, fits.hyperparameters, variant.strength, fits.seed, fits.score)
+    return Fitted(best.embeddings, best.epochs, time.process_time() - start)
 
 
 @dataclass(frozen=True)
 class Method:
-    fit: Callable[[Fits, Variant], Model]
+    fit: Callable[[Fits, Variant], Fitted]
     strength: float = 0.0  # the default; 0 where the method has no lambda
     highest_strength: float = 1000.0
     candidates: int = 0  # likewise
@@ -106,7 +96,7 @@ class Method:
 
 
 METHODS = {
-    "bpr": Method(_bpr),
+    "bpr": Method(lambda fits, variant: fits.bpr),
     **{
         f"ile-{distance}": Method(partial(_ile, distance), strength, takes_groups=True)
         for distance, strength in PAPER_STRENGTHS.items()

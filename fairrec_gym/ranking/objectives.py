@@ -25,7 +25,8 @@ def equalized_loss(item_groups: np.ndarray, distance: str, strength: float) -> O
         sizes = np.bincount(groups)
         present = np.flatnonzero(sizes)
         by_group = np.zeros(len(sizes))
-        by_group[present] = gradient(np.bincount(groups, losses)[present] / sizes[present]) / sizes[present]
+        mean_losses = np.bincount(groups, losses)[present] / sizes[present]
+        by_group[present] = gradient(mean_losses) / sizes[present]
         return (1 / len(losses) + strength * by_group)[groups]
 
     return derivatives

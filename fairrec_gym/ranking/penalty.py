@@ -1,7 +1,6 @@
 """The Item Loss Equalization penalty (Prent and Mansoury), for any torch model."""
 
 import math
-from collections.abc import Callable
 
 import torch
 
@@ -51,4 +50,4 @@ def mad(losses: torch.Tensor) -> torch.Tensor:
     return (losses - losses.mean()).abs().mean()
 
 
-DISTANCES: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {"std": std, "ent": ent, "mad": mad}
+DISTANCES = {"std": std, "ent": ent, "mad": mad}

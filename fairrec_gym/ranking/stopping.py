@@ -25,8 +25,15 @@ def validation_score(train: Ratings, validation: Ratings) -> Score:
     return lambda embeddings: ndcg(top_items(embeddings, train, VALIDATION_LENGTH), validation)
 
 
-def train_to_best(advance: Callable[[int], Embeddings], epochs_per_check: int, score: Score) -> Checkpoint:
-    """`advance(n)` trains n more epochs, and returns embeddings that later training leaves alone."""
+def train_to_best(
+    advance: Callable[[int], Embeddings], epochs_per_check: int, score: Score, epochs: int | None = None
+) -> Checkpoint:
+    """`advance(n)` trains n more epochs, and returns embeddings that later training leaves alone.
+
+    It goes on until `score` stops rising, unless a number of `epochs` is given.
+    """
+    if epochs is not None:
+        return Checkpoint(advance(epochs), epochs)
     best_score = -math.inf
     best_check = 0
     with progress_bar(0, "Training", "epoch") as bar:

@@ -5,8 +5,14 @@ import math
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.progress import progress_bar
-from fairrec_gym.ranking import kernels
+from fairrec_gym.progress import counted
+from fairrec_gym.ranking.kernels import (
+    aligned_zeros,
+    draw_triples,
+    gather_gradients,
+    lazy_adam_step,
+    triple_margins,
+)
 from fairrec_gym.ranking.lists import Embeddings
 from fairrec_gym.ranking.objectives import Objective
 from fairrec_gym.ranking.settings import Hyperparameters
@@ -37,29 +43,23 @@ class Trainer:
         self._rng = np.random.default_rng([seed, 1])  # apart from the stream that splits the data
         self._users = len(positives.users)
         rows = self._users + len(positives.items)
-        self._table = kernels.aligned_zeros(rows, hyperparameters.factors)
+        self._table = aligned_zeros(rows, hyperparameters.factors)
         np.concatenate([self._xavier(self._users), self._xavier(len(positives.items))], out=self._table)
         self._table[np.flatnonzero(np.diff(positives.user_starts) == 0)] = 0  # no step would reach them
-        self._means = kernels.aligned_zeros(rows, hyperparameters.factors)
-        self._squares = kernels.aligned_zeros(rows, hyperparameters.factors)
+        self._means = aligned_zeros(rows, hyperparameters.factors)
+        self._squares = aligned_zeros(rows, hyperparameters.factors)
         self._slots = np.full(len(self._table), -1, np.int32)
-        self._gradients = kernels.aligned_zeros(
-            min(rows, 3 * hyperparameters.batch_size), hyperparameters.factors
-        )
+        self._gradients = aligned_zeros(min(rows, 3 * hyperparameters.batch_size), hyperparameters.factors)
         self._steps = 0
 
     def fit(self, score: Score) -> Checkpoint:
-        """Trains for the given epochs or, where those are None, until `score` stops rising."""
-        if self._hyperparameters.epochs is None:
-            steps = math.ceil(len(self._positives) / self._hyperparameters.batch_size)
-            return train_to_best(self.advance, min(math.ceil(_CHECK_STEPS / steps), _CHECK_EPOCHS), score)
-        return Checkpoint(self.advance(self._hyperparameters.epochs), self._hyperparameters.epochs)
+        steps = math.ceil(len(self._positives) / self._hyperparameters.batch_size)
+        epochs_per_check = min(math.ceil(_CHECK_STEPS / steps), _CHECK_EPOCHS)
+        return train_to_best(self.advance, epochs_per_check, score, self._hyperparameters.epochs)
 
     def advance(self, epochs: int) -> Embeddings:
-        with progress_bar(epochs, "Epochs", "epoch") as bar:
-            for _ in range(epochs):
-                self.epoch()
-                bar.update()
+        for _ in counted(epochs, "Epochs", "epoch"):
+            self.epoch()
         return self.embeddings()
 
     def embeddings(self) -> Embeddings:
@@ -69,9 +69,7 @@ class Trainer:
     def epoch(self) -> None:
         items = len(self._positives.items)
         size = self._hyperparameters.batch_size
-        triples = kernels.draw_triples(
-            self._positives.user_starts, self._positives.item_rows, items, self._rng
-        )
+        triples = draw_triples(self._positives.user_starts, self._positives.item_rows, items, self._rng)
         losses = np.empty(len(triples))
         for first in range(0, len(triples), size):
             losses[first : first + size] = self.step(triples[first : first + size])
@@ -82,17 +80,15 @@ class Trainer:
 
     def step(self, triples: np.ndarray) -> np.ndarray:
         """One update from (n, 3) triples. Returns their losses `-ln sigmoid(margin)` before it."""
-        margins = kernels.triple_margins(self._table, triples)
+        margins = triple_margins(self._table, triples)
         losses = np.maximum(-margins, 0) + np.log1p(np.exp(-np.abs(margins)))
         # The loss's derivative by the margin, sigmoid(margin) - 1, is exp(-loss) - 1.
         slopes = self._objective(losses, triples[:, 1] - self._users).astype(np.float32) * np.expm1(-losses)
         decay = np.float32(self._hyperparameters.l2 / len(triples))
-        rows = kernels.gather_gradients(self._table, triples, slopes, decay, self._slots, self._gradients)
+        rows = gather_gradients(self._table, triples, slopes, decay, self._slots, self._gradients)
         self._steps += 1
         rate = float(self._hyperparameters.learning_rate)
-        kernels.lazy_adam_step(
-            self._table, self._means, self._squares, rows, self._gradients, rate, self._steps
-        )
+        lazy_adam_step(self._table, self._means, self._squares, rows, self._gradients, rate, self._steps)
         return losses
 
     def _xavier(self, rows: int) -> np.ndarray:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings, Vocabulary
-from fairrec_gym.encoders import pmf
-from fairrec_gym.factorization.row_solver import sides, solve_rows
+from fairrec_gym.encoders.pmf import mean_carried, pmf_ridges
+from fairrec_gym.factorization.row_solver import ridge_regression, sides
 from fairrec_gym.world.split import MIN_LIKED
 from fairrec_gym.world.vectors import diversity_preference
 from fairrec_gym.world.visible import Visible
@@ -46,7 +46,7 @@ class FoldIn:
     def fitted(cls, visible: Visible, eta_vectors: np.ndarray) -> FoldIn:
         users = np.sort(visible.splits["train"][:_USERS_FITTED])
         ratings, wanted = _of_users(visible.ratings, users), visible.user_vectors[users]
-        offset = np.array(pmf.mean_carried(visible.ratings))
+        offset = np.array(mean_carried(visible.ratings))
         fits = []
         for on_likes in (False, True):
             for strength in _STRENGTHS:
@@ -112,9 +112,8 @@ def _regress(
     if on_likes:
         ratings = ratings.select(ratings.liked)
     targets = np.ones(len(ratings)) if on_likes else ratings.relevance.astype(np.float64) - offset
-    side, k = sides(ratings, targets)[0], item_vectors.shape[1]
-    ridge, zeros = strength * pmf.ridges(side), np.zeros((len(ratings.users), k))
-    return solve_rows(side, item_vectors.astype(np.float64), np.eye(k), ridge, zeros, zeros)[0]
+    by_user, _ = sides(ratings, targets)
+    return ridge_regression(by_user, item_vectors.astype(np.float64), strength * pmf_ridges(by_user))
 
 
 def _of_users(ratings: Ratings, users: np.ndarray) -> Ratings:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,16 +18,15 @@ class Answers:
     log: Ratings
     simulator: Simulator
     model: Model
-    merits: Any = None  # (items,) each new item's hit rate over all users, where the protocol has new items
+    # (items,) each new item's hit rate over all users. Empty where the protocol has no new items.
+    merits: np.ndarray = field(default_factory=partial(np.empty, 0))
 
     @classmethod
     def fitted(cls, log: Ratings, simulator: Simulator, rng: np.random.Generator) -> Answers:
         model = simulator.fit(log.copy(), rng)
         if not isinstance(model, dict) or any(np.asarray(a).dtype.kind not in "biuf" for a in model.values()):
-            raise InputError(
-                f"The simulator {name_of(type(simulator))} must return a dict of arrays of numbers from "
-                "fit()."
-            )
+            name = name_of(type(simulator))
+            raise InputError(f"The simulator {name} must return a dict of arrays of numbers from fit().")
         return cls(log, simulator, {name: np.asarray(array) for name, array in model.items()})
 
     @cached_property

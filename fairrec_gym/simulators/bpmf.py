@@ -14,7 +14,7 @@ from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.factorization.peers import peer_bands
 from fairrec_gym.factorization.products import pair_products
 from fairrec_gym.plugins import Between
-from fairrec_gym.progress import progress_bar
+from fairrec_gym.progress import counted
 from fairrec_gym.simulators.simulator import Model, Simulator
 
 FACTORS = 16
@@ -57,7 +57,7 @@ def draw_rating(factors: Factors, key: int, user: int, item: int) -> float:
 
 
 @jit(cache=True)
-def _ratings(factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+def _drawn_ratings(factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     ratings = np.empty(len(users))
     for n in range(len(users)):
         ratings[n] = draw_rating(factors, factors.key, users[n], items[n])
@@ -73,13 +73,23 @@ def mean_ratings(factors: Factors, users: np.ndarray, weights: np.ndarray | None
     return np.interp(factors.offset + factors.users[users] @ factors.items.T, grid, ratings)
 
 
+def hit_chances(model: Model, factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """(n,) the chance that the noise lifts each pair's latent rating to a liked one."""
+    from scipy.special import ndtr
+
+    latents = factors.offset + pair_products(factors.users, factors.items, users, items)
+    misses = np.count_nonzero(factors.levels < np.float32(model["scale"][2]))
+    threshold = np.concatenate([[-np.inf], factors.thresholds, [np.inf]])[misses]
+    return ndtr((latents - threshold) / factors.noise)
+
+
 def peer_offsets(ratings: Ratings, latents: np.ndarray) -> np.ndarray:
     """(items,) what to add to these latent ratings, for each band of peers to have its logged hit rate.
 
     Noise of one size for all would give hits even to items that nobody likes.
     """
 
-    def hit_threshold(among: Any) -> float:
+    def hit_threshold(among: np.ndarray | slice) -> float:
         return float(np.quantile(latents[among], 1 - liked[among].mean()))
 
     liked = ratings.liked
@@ -104,13 +114,11 @@ class PosteriorSample(Simulator):
         chain = Chain(ratings, FACTORS, rng, self.by_peers)
         users = np.empty((len(chain.users), KEPT, FACTORS), np.float32)
         items = np.empty((len(chain.items), KEPT, FACTORS), np.float32)
-        with progress_bar(SWEEPS, "Fitting the simulator", "sweep") as bar:
-            for sweep in range(SWEEPS):
-                chain.sweep()
-                if sweep >= SWEEPS - KEPT:
-                    users[:, sweep - SWEEPS] = chain.spread * chain.users
-                    items[:, sweep - SWEEPS] = chain.items
-                bar.update()
+        for sweep in counted(SWEEPS, "Fitting the simulator", "sweep"):
+            chain.sweep()
+            if sweep >= SWEEPS - KEPT:
+                users[:, sweep - SWEEPS] = chain.spread * chain.users
+                items[:, sweep - SWEEPS] = chain.items
         noise = chain.spread * float(np.sqrt(chain.variance))
         last_users, last_items = np.ascontiguousarray(users[:, -1]), np.ascontiguousarray(items[:, -1])
         latents = chain.mean + pair_products(last_users, last_items, ratings.user_rows, ratings.item_rows)
@@ -134,7 +142,7 @@ class PosteriorSample(Simulator):
             "scale": np.array([ratings.scale.low, ratings.scale.high, ratings.scale.liked], np.float64),
         }
 
-    def fit_key(self) -> list[Any]:
+    def fit_key(self) -> list[object]:
         """One fit serves the sample, the mean, and every shift."""
         return ["bpmf"]
 
@@ -154,7 +162,7 @@ class PosteriorSample(Simulator):
         )
 
     def rate(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return _ratings(self.compiled(model), users, items)
+        return _drawn_ratings(self.compiled(model), users, items)
 
     def expected_ratings(self, model: Model, users: np.ndarray, item_count: int) -> np.ndarray:
         return mean_ratings(self.compiled(model), users)
@@ -162,14 +170,8 @@ class PosteriorSample(Simulator):
     def predict(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return PosteriorMean(selection_shift=self.selection_shift).rate(model, users, items)
 
-    def hit_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> Any:
-        from scipy.special import ndtr
-
-        factors = self.compiled(model)
-        latents = factors.offset + pair_products(factors.users, factors.items, users, items)
-        misses = np.count_nonzero(factors.levels < np.float32(model["scale"][2]))
-        threshold = np.concatenate([[-np.inf], factors.thresholds, [np.inf]])[misses]
-        return ndtr((latents - threshold) / factors.noise)
+    def hit_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray | None:
+        return hit_chances(model, self.compiled(model), users, items)
 
 
 class PosteriorMean(PosteriorSample):

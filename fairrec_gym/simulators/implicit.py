@@ -5,7 +5,7 @@ A pair is in such a log if the user likes the item and has come across it. A use
 biases from the counts, once the part of them that is exposure is taken out.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from fairrec_gym.data.negative_sampling import with_shuffled_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Between
-from fairrec_gym.progress import progress_bar
-from fairrec_gym.simulators.bpmf import FACTORS, SWEEPS, PosteriorSample
+from fairrec_gym.progress import counted
+from fairrec_gym.simulators.bpmf import FACTORS, SWEEPS, PosteriorSample, hit_chances
 from fairrec_gym.simulators.simulator import Model
 
 # Against shuffled misses a prediction is about half the log-odds of a like, and a probit is those over 1.7.
@@ -70,11 +70,11 @@ class ImplicitFeedback(PosteriorSample):
             "scale": np.array([0.0, 1.0, 1.0]),
         }
 
-    def fit_key(self) -> list[Any]:
+    def fit_key(self) -> list[object]:
         return ["implicit", self.like_rate, self.exposure_skew]
 
     def predict(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.asarray(self.hit_chances(model, users, items))
+        return hit_chances(model, self.compiled(model), users, items)
 
 
 def unlogged_rates(counts: np.ndarray, pairs: int, like_rate: float, skew: float) -> np.ndarray:
@@ -104,10 +104,8 @@ def _tastes(positives: Ratings, rng: np.random.Generator) -> tuple[np.ndarray, n
 
     # Peers tell nothing here: half of every item's ratings are misses, and its bias alone sets its rate.
     chain = Chain(with_shuffled_misses(positives, rng), FACTORS, rng, by_peers=False)
-    with progress_bar(SWEEPS, "Fitting the simulator", "sweep") as bar:
-        for _ in range(SWEEPS):
-            chain.sweep()
-            bar.update()
+    for _ in counted(SWEEPS, "Fitting the simulator", "sweep"):
+        chain.sweep()
     return _PROBITS_PER_RELEVANCE * chain.spread * chain.users, chain.items
 
 

@@ -13,13 +13,12 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Between
-from fairrec_gym.simulators.bpmf import Factors, PosteriorSample, draw_rating, mean_ratings
+from fairrec_gym.simulators.bpmf import Factors, PosteriorSample, draw_rating, hit_chances, mean_ratings
 from fairrec_gym.simulators.simulator import Model, Simulator
 
 MOST_ODDS = 100.0
 _PAIRS = 100_000  # over which the mean chance of a hit is taken
 _KEY_STRIDE = 1 << 32  # far from the keys that mechanics use
-_OF_THE_LOG = PosteriorSample()
 
 
 def unlogged_chances(logged_chances: np.ndarray, odds: float) -> np.ndarray:
@@ -47,11 +46,11 @@ class Unlogged(NamedTuple):
     odds: float
 
     def simulate(self, row: int, step: Any) -> None:
-        step.rating = _rating(self, step.user, step.item)
+        step.rating = _unlogged_rating(self, step.user, step.item)
 
 
 @jit()
-def _rating(model: Unlogged, user: int, item: int) -> float:
+def _unlogged_rating(model: Unlogged, user: int, item: int) -> float:
     """Rejection sampling, which keeps the ratings' proportions among the hits and among the misses."""
     key = model.factors.key
     while True:
@@ -63,10 +62,10 @@ def _rating(model: Unlogged, user: int, item: int) -> float:
 
 
 @jit(cache=True)
-def _ratings(model: Unlogged, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+def _unlogged_ratings(model: Unlogged, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     ratings = np.empty(len(users))
     for n in range(len(users)):
-        ratings[n] = _rating(model, users[n], items[n])
+        ratings[n] = _unlogged_rating(model, users[n], items[n])
     return ratings
 
 
@@ -96,19 +95,22 @@ class SelectionModel(Simulator):
         users, items = np.divmod(pairs[~np.isin(pairs, ratings.pairs)], len(ratings.items))
         odds = 1.0  # for a log without gaps, in which nothing is simulated
         if len(users):
-            odds = estimate_odds(_OF_THE_LOG.hit_chances(model, users, items), self.random_hit_rate)
+            odds = estimate_odds(self._logged_chances(model, users, items), self.random_hit_rate)
         return model | {"odds": np.array([odds])}
 
     def compiled(self, model: Model) -> Unlogged:
         liked = float(np.float32(model["scale"][2]))
-        return Unlogged(_OF_THE_LOG.compiled(model), liked, float(model["odds"][0]))
+        return Unlogged(self.of_the_log().compiled(model), liked, float(model["odds"][0]))
 
     def rate(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return _ratings(self.compiled(model), users, items)
+        return _unlogged_ratings(self.compiled(model), users, items)
 
     def expected_ratings(self, model: Model, users: np.ndarray, item_count: int) -> np.ndarray:
         factors, liked, odds = self.compiled(model)
         return mean_ratings(factors, users, np.where(factors.levels >= liked, 1 / odds, 1.0))
 
     def hit_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return unlogged_chances(_OF_THE_LOG.hit_chances(model, users, items), float(model["odds"][0]))
+        return unlogged_chances(self._logged_chances(model, users, items), float(model["odds"][0]))
+
+    def _logged_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return hit_chances(model, self.of_the_log().compiled(model), users, items)

@@ -62,6 +62,6 @@ class Simulator(Part):
         """A named tuple whose `simulate(row, step)` sets `step.rating`, to be compiled into the step."""
         return None
 
-    def fit_key(self) -> list[Any]:
+    def fit_key(self) -> list[object]:
         """All that `fit` depends on, beside the data, the seed and its own code."""
         return [name_of(type(self)), self.settings()]

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
-from fairrec_gym.papers.ile import figures as ile_figures
 from fairrec_gym.papers.ile import reproduce as ile
 from fairrec_gym.papers.ile import store as ile_store
+from fairrec_gym.papers.ile.figures import trade_off
 from fairrec_gym.papers.ile.published import TABLE_2
 from fairrec_gym.papers.ile.store import RunStore
 from fairrec_gym.papers.ile.tables import markdown
@@ -134,7 +134,7 @@ def test_a_trade_off_line_runs_from_bpr_through_rising_lambdas():
         {**run, "stage": "sweep", "lambda": 0.1, "ndcg": 0.25, "upd": 0.09},
         {**run, "stage": "matched", "lambda": 0.25, "ndcg": 0.1, "upd": 0.5},
     ]
-    line = ile_figures.trade_off(pd.DataFrame(runs)).axes[0].lines[1]
+    line = trade_off(pd.DataFrame(runs)).axes[0].lines[1]
     assert line.get_xydata().tolist() == [[0.12, 0.3], [0.09, 0.25], [0.06, 0.2]]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fairrec_gym.ranking import kernels
+from fairrec_gym.ranking.kernels import draw_triples
 from fairrec_gym.ranking.objectives import equalized_loss, mean_loss
 from fairrec_gym.ranking.penalty import DISTANCES, ile_penalty
 from fairrec_gym.ranking.settings import Hyperparameters
@@ -15,7 +15,7 @@ from tests.ranking.logs import log_of, pairs_of, small_log
 
 def draw(ratings, seed=0):
     rng = np.random.default_rng(seed)
-    return kernels.draw_triples(ratings.user_starts, ratings.item_rows, len(ratings.items), rng)
+    return draw_triples(ratings.user_starts, ratings.item_rows, len(ratings.items), rng)
 
 
 @pytest.mark.parametrize("distance", DISTANCES)

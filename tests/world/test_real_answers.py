@@ -9,11 +9,11 @@ import pytest
 import xlrd
 
 import fairrec_gym
+import fairrec_gym.encoders.pmf as encoders
 from fairrec_gym import InputError
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.data.datasets import DATASETS
 from fairrec_gym.data.ratings import Dataset
-from fairrec_gym.encoders import pmf
 from fairrec_gym.ranking.sources import load_interactions
 from fairrec_gym.world import build
 from fairrec_gym.world.protocols import FEWEST_HIDDEN
@@ -36,7 +36,7 @@ def pairs_of(frame):
 @pytest.fixture
 def rough_encoder(tmp_path, monkeypatch):
     """Its fit would be most of a test's time, and has no part in the answers."""
-    monkeypatch.setattr(pmf, "SWEEPS", 1)
+    monkeypatch.setattr(encoders, "PMF_SWEEPS", 1)
     monkeypatch.setenv("FAIRREC_CACHE", str(tmp_path))
 
 

@@ -1,9 +1,9 @@
 """The ILE paper's three figures, with a row of panels for each data set."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairrec_gym.papers.ile.published import TITLES
@@ -16,7 +16,7 @@ _FAIRNESS = {"upd": "lower", "ad": "higher", "ee": "higher"}
 
 def losses_by_group(losses: pd.DataFrame) -> Figure:
     figure = Figure()
-    for title, curves, panels in _rows(figure, losses, losses["method"].nunique()):
+    for title, curves, panels in _panel_rows(figure, losses, losses["method"].nunique()):
         for axes, (method, own) in zip(panels, curves.groupby("method", sort=False), strict=True):
             for group, curve in own.groupby("group", sort=False):
                 axes.plot(curve["epoch"], curve["loss"], label=group)
@@ -29,20 +29,17 @@ def losses_by_group(losses: pd.DataFrame) -> Figure:
 def trade_off(results: pd.DataFrame) -> Figure:
     """On the first split. Each line starts at plain BPR, which is its method at lambda 0."""
     figure = Figure()
-    shown = results[
-        (results["seed"] == 0) & (results["stage"] != "matched") & _has_default_candidates(results)
-    ]
-    for title, runs, panels in _rows(figure, shown[shown["method"] != "implicit-bpr"], len(_FAIRNESS)):
+    shown = _at_default_candidates(results).query("seed == 0 and stage != 'matched'")
+    for title, runs, panels in _panel_rows(figure, shown[shown["method"] != "implicit-bpr"], len(_FAIRNESS)):
         for axes, (metric, fairer) in zip(panels, _FAIRNESS.items(), strict=True):
             for method in runs["method"].unique():
+                look = {"color": _COLOURS[method], "label": method}
                 if METHODS[method].strength:
                     line = runs[runs["method"].isin(["bpr", method])].sort_values("lambda")
-                    axes.plot(line[metric], line["ndcg"], ".-", color=_COLOURS[method], label=method)
+                    axes.plot(line[metric], line["ndcg"], ".-", **look)
                 else:
                     point = runs[runs["method"] == method]
-                    axes.plot(
-                        point[metric], point["ndcg"], "s", color=_COLOURS[method], label=method, zorder=3
-                    )
+                    axes.plot(point[metric], point["ndcg"], "s", zorder=3, **look)
             axes.set(title=title, xlabel=f"{METRICS[metric]} ({fairer} is fairer)", ylabel="nDCG")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(METHODS))
     return figure
@@ -50,9 +47,9 @@ def trade_off(results: pd.DataFrame) -> Figure:
 
 def run_time(results: pd.DataFrame) -> Figure:
     figure = Figure()
-    shown = results[(results["stage"] == "full") & _has_default_candidates(results)]
+    shown = _at_default_candidates(results).query("stage == 'full'")
     # A method's first row is the one at its default, or the paper's, lambda.
-    for title, runs, (axes,) in _rows(figure, shown.drop_duplicates(["dataset", "seed", "method"]), 1):
+    for title, runs, (axes,) in _panel_rows(figure, shown.drop_duplicates(["dataset", "seed", "method"]), 1):
         seconds = runs.groupby("method", sort=False)["seconds"].mean()
         bars = axes.barh(seconds.index, seconds, color=[_COLOURS[method] for method in seconds.index])
         axes.bar_label(bars, fmt="%.1f", padding=2)
@@ -62,14 +59,16 @@ def run_time(results: pd.DataFrame) -> Figure:
     return figure
 
 
-def _has_default_candidates(results: pd.DataFrame) -> pd.Series:
-    return results["candidates"].isin([0, METHODS["cp"].candidates])
+def _at_default_candidates(results: pd.DataFrame) -> pd.DataFrame:
+    return results[results["candidates"].isin([0, METHODS["cp"].candidates])]
 
 
-def _rows(figure: Figure, frame: pd.DataFrame, columns: int) -> Iterator[tuple[str, pd.DataFrame, Any]]:
+def _panel_rows(
+    figure: Figure, frame: pd.DataFrame, columns: int
+) -> Iterator[tuple[str, pd.DataFrame, list[Axes]]]:
     """Lays `figure` out, and gives each data set's title, part of `frame`, and panels."""
     names = frame["dataset"].unique()
     figure.set_size_inches(2 + 3.4 * columns, 0.3 + 3 * len(names))
     figure.set_layout_engine("constrained")
     for name, panels in zip(names, figure.subplots(len(names), columns, squeeze=False), strict=True):
-        yield TITLES[name], frame[frame["dataset"] == name], panels
+        yield TITLES[name], frame[frame["dataset"] == name], list(panels)

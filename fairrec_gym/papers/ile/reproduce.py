@@ -1,20 +1,19 @@
 """The runs behind the ILE paper's table and figures."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from fairrec_gym.data.datasets import DATASETS
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import ColumnsNeeded, check_choice, check_whole
-from fairrec_gym.papers.ile import figures as ile_figures
+from fairrec_gym.papers.ile.figures import losses_by_group, run_time, trade_off
 from fairrec_gym.papers.ile.published import NOTABLE_GAP, TABLE_2
-from fairrec_gym.papers.ile.store import RunStore
+from fairrec_gym.papers.ile.store import Result, RunStore
 from fairrec_gym.papers.ile.tables import markdown
 from fairrec_gym.ranking.comparison import LIST_LENGTH, Comparison
 from fairrec_gym.ranking.export import check_outputs
@@ -45,7 +44,7 @@ def reproduce(
     seeds: int,
     sweep: bool,
     hyperparameters: Hyperparameters,
-    read_keywords: Mapping[str, Any] | None = None,
+    read_keywords: Mapping[str, object] | None = None,
 ) -> pd.DataFrame:
     """Writes `OUTPUTS` and returns a row for each run. `sources` is keyed by the paper's data sets."""
     check_whole("seeds", seeds, 1, 1000)
@@ -56,18 +55,16 @@ def reproduce(
     store = RunStore(out)
     inputs = [path for source in sources.values() for path in source_files(source)]
     check_outputs([out / name for name in OUTPUTS], inputs, overwrite=True)
-    runs = [
-        run
-        for name, ratings in logs.items()
-        for seed in range(seeds)
-        for run in _Study(store, name, ratings, seed, hyperparameters).runs(sweep and seed == 0)
+    studies = [
+        _Study(store, name, logs[name], seed, hyperparameters) for name in logs for seed in range(seeds)
     ]
-    results = pd.DataFrame(runs).drop(columns="group_losses")
+    runs = pd.concat([study.runs(sweep and study.seed == 0) for study in studies], ignore_index=True)
+    results = runs.drop(columns="group_losses")
     _write_outputs(out, results, _loss_curves(runs))
     return results
 
 
-def _load(name: str, source: str | Path, read_keywords: Mapping[str, Any]) -> Ratings:
+def _load(name: str, source: str | Path, read_keywords: Mapping[str, object]) -> Ratings:
     try:
         return load_interactions(source, None if source in DATASETS else read_keywords)
     except ColumnsNeeded:
@@ -79,8 +76,12 @@ def _load(name: str, source: str | Path, read_keywords: Mapping[str, Any]) -> Ra
 
 def swept_variants(dataset: str) -> list[Variant]:
     others = [Variant.of(method, s) for method, strengths in SWEPT_STRENGTHS.items() for s in strengths]
-    ile = [variant for variant in TABLE_2[dataset] if variant.method.startswith("ile")]
-    return others + [Variant.of(v.method, round(v.strength * m, 6)) for v in ile for m in SWEPT_ILE_MULTIPLES]
+    return others + [
+        Variant.of(paper.method, round(paper.strength * multiple, 6))
+        for paper in TABLE_2[dataset]
+        if paper.method.startswith("ile")
+        for multiple in SWEPT_ILE_MULTIPLES
+    ]
 
 
 def first_epoch_reaching(
@@ -108,45 +109,46 @@ class _Study:
     seed: int
     hyperparameters: Hyperparameters
 
-    def runs(self, sweep: bool) -> list[dict[str, Any]]:
+    def runs(self, sweep: bool) -> pd.DataFrame:
         paper = TABLE_2[self.dataset]
         stages = {"full": [*paper, *BEYOND_THE_PAPER], "sweep": swept_variants(self.dataset) if sweep else []}
-        runs = list(self._stages(stages))
-        bpr = next(run for run in runs if run["method"] == "bpr")
+        runs = self._stages(stages)
+        bpr = runs[runs["method"] == "bpr"].iloc[0]
         target = paper[Variant("bpr")][0]
+        if self.hyperparameters.epochs is not None or bpr["ndcg"] <= target * (1 + NOTABLE_GAP):
+            return runs
         # Far above the paper's BPR, ours is not comparable with it, so all methods also run stopped early.
-        if self.hyperparameters.epochs is None and bpr["ndcg"] > target * (1 + NOTABLE_GAP):
-            find = partial(
-                first_epoch_reaching, target, self.ratings, self.hyperparameters, self.seed, bpr["epochs"]
-            )
-            epochs = self._stored({"first_epoch_reaching": target}, find)
-            stopped_early = replace(self, hyperparameters=replace(self.hyperparameters, epochs=epochs))
-            runs += stopped_early._stages({"matched": list(paper)})
-        return runs
+        last = int(bpr["epochs"])
+        find = partial(first_epoch_reaching, target, self.ratings, self.hyperparameters, self.seed, last)
+        epochs = self._stored({"first_epoch_reaching": target}, find)
+        stopped_early = replace(self, hyperparameters=replace(self.hyperparameters, epochs=epochs))
+        return pd.concat([runs, stopped_early._stages({"matched": list(paper)})])
 
-    def _stages(self, stages: Mapping[str, Sequence[Variant]]) -> Iterator[dict[str, Any]]:
+    def _stages(self, stages: Mapping[str, Sequence[Variant]]) -> pd.DataFrame:
         comparison = Comparison(self.ratings, self.hyperparameters, seed=self.seed)
-        for stage, variants in stages.items():
-            for variant in variants:
-                result = self._stored(asdict(variant), partial(self._run, comparison, variant))
-                yield {"dataset": self.dataset, "stage": stage, "seed": self.seed, **result}
 
-    def _run(self, comparison: Comparison, variant: Variant) -> dict[str, Any]:
-        print(f"{self.dataset}, seed {self.seed}: {variant.label}", file=sys.stderr)
-        ranking = comparison.evaluate(variant)
-        return {**ranking.summary, "group_losses": ranking.model.group_losses}
+        def run(variant: Variant) -> dict[str, object]:
+            print(f"{self.dataset}, seed {self.seed}: {variant.label}", file=sys.stderr)
+            ranking = comparison.evaluate(variant)
+            return {**ranking.summary, "group_losses": ranking.model.group_losses}
 
-    def _stored(self, what: Mapping[str, Any], run: partial[Any]) -> Any:
-        return self.store.read_or_run(
-            {"data": self.ratings.digest(), "seed": self.seed, **asdict(self.hyperparameters), **what}, run
+        return pd.DataFrame(
+            {"dataset": self.dataset, "stage": stage, "seed": self.seed}
+            | self._stored(asdict(variant), partial(run, variant))
+            for stage, variants in stages.items()
+            for variant in variants
         )
 
+    def _stored(self, what: Mapping[str, object], run: Callable[[], Result]) -> Result:
+        split = {"data": self.ratings.digest(), "seed": self.seed}
+        return self.store.read_or_run({**split, **asdict(self.hyperparameters), **what}, run)
 
-def _loss_curves(runs: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+
+def _loss_curves(runs: pd.DataFrame) -> pd.DataFrame:
+    shown = runs.query("stage == 'full' and seed == 0 and method in ('bpr', 'ile-std')")
     return pd.DataFrame(
         {"dataset": run["dataset"], "method": run["method"], "group": group, "epoch": epoch, "loss": loss}
-        for run in runs
-        if (run["stage"], run["seed"]) == ("full", 0) and run["method"] in ("bpr", "ile-std")
+        for _, run in shown.iterrows()
         for group, losses in run["group_losses"].items()
         for epoch, loss in enumerate(losses, 1)
     )
@@ -157,9 +159,9 @@ def _write_outputs(out: Path, results: pd.DataFrame, losses: pd.DataFrame) -> No
     write_csv(out / "losses.csv", losses)
     write(out / "table.md", markdown(results))
     figures = {
-        "losses.png": ile_figures.losses_by_group(losses),
-        "trade-off.png": ile_figures.trade_off(results),
-        "run-time.png": ile_figures.run_time(results),
+        "losses.png": losses_by_group(losses),
+        "trade-off.png": trade_off(results),
+        "run-time.png": run_time(results),
     }
     for name, figure in figures.items():
         with replacing(out / name) as scratch:

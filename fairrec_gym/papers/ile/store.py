@@ -4,10 +4,12 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.records.storage import Store
+
+Result = TypeVar("Result")
 
 RESULTS_VERSION = 1  # raise it when the same settings would give other results
 _RUNS = Store("Delete it, and that run is made again.", fields=("settings", "result"))
@@ -22,7 +24,7 @@ class RunStore:
             )
         self._folder.mkdir(parents=True, exist_ok=True)
 
-    def read_or_run(self, settings: Mapping[str, Any], run: Callable[[], Any]) -> Any:
+    def read_or_run(self, settings: Mapping[str, object], run: Callable[[], Result]) -> Result:
         """The stored result for `settings`, which `run` makes if there is none."""
         key = json.dumps({"format": RESULTS_VERSION, "settings": settings}, sort_keys=True)
         path = self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
