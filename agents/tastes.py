@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from fairrec_gym.compiled import jit
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.engine.shortlists import Shortlist
-from fairrec_gym.factorization.gibbs import Chain
+from fairrec_gym.models.factorization import Chain
 
 FACTORS = 16
 _compiled = jit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")

@@ -16,7 +16,7 @@ from fairrec_gym.engine.retrieval import empty_lists, keep_best
 from fairrec_gym.engine.shortlists import Shortlists
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import Agent
-from fairrec_gym.simulators.answers import Answers
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.tasks.platform import Platform
 from fairrec_gym.world.offers import Offers, mask
 from fairrec_gym.world.visible import Visible

@@ -13,7 +13,7 @@ from fairrec_gym.engine.context import Context
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.search import powers_of_two
-from fairrec_gym.simulators.answers import Answers
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.world.new_items import claims
 from fairrec_gym.world.visible import Visible
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.simulators.answers import Answers
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.world.visible import Visible
 
 

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from fairrec_gym.data.datasets import load_dataset
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.ranking.implicit_models import interaction_matrix
+from fairrec_gym.ranking.baselines import interaction_matrix
 from fairrec_gym.ranking.lists import top_items
 from fairrec_gym.ranking.objectives import PAPER_STRENGTHS, equalized_loss
 from fairrec_gym.ranking.popularity import head_mid_tail

@@ -26,10 +26,9 @@ from fairrec_gym.evaluation.metrics import summarise
 from fairrec_gym.evaluation.rollout import play
 from fairrec_gym.harness.registry import agent_class, wanted_keywords
 from fairrec_gym.harness.runs import train_in
+from fairrec_gym.models.simulator import Answers, RealAnswers
 from fairrec_gym.records import storage
 from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.simulators.answers import Answers
-from fairrec_gym.simulators.real import RealAnswers
 from fairrec_gym.world.thin_sample import thin_sample
 
 ROWS = Path(__file__).with_name("results") / "purchases.csv"

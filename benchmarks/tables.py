@@ -56,7 +56,7 @@ from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.experiments.entrants import ALL
 from fairrec_gym.harness import registry
 from fairrec_gym.offline.estimate import FEWEST_EPISODES, MODEL_ONLY
-from fairrec_gym.papers.a2fair.tables import a2fair_tables
+from fairrec_gym.papers.a2fair_tables import a2fair_tables
 from fairrec_gym.records.storage import write_csv
 from fairrec_gym.report.drawing import label, plain_look, style
 from fairrec_gym.report.intervals import Estimate

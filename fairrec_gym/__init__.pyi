@@ -25,10 +25,10 @@ from .harness.runs import Run as Run
 from .harness.runs import load_run as load_run
 from .harness.runs import train as train
 from .harness.training import Training as Training
+from .models.simulator import Simulator as Simulator
 from .plugins import Between as Between
 from .serving.export import export_run as export_run
 from .serving.recommender import Recommender as Recommender
-from .simulators.simulator import Simulator as Simulator
 from .world.build import World as World
 from .world.offers import Offers as Offers
 from .world.protocols import Protocol as Protocol

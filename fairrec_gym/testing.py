@@ -16,8 +16,8 @@ from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
 from fairrec_gym.evaluation.rollout import deal, play
 from fairrec_gym.harness.runs import Run, load_run, train
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import name_of
-from fairrec_gym.simulators.answers import Answers
 
 SYNTHETIC = "FairRec-Synthetic-v0"
 _ROWS, _EPISODES, _PAIRS = 3, 3, 2000

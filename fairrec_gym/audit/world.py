@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from fairrec_gym.audit import accuracy, selection_bias
+from fairrec_gym.audit import accuracy
 from fairrec_gym.audit.transfer import Trial, measure_transfer
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
+from fairrec_gym.models.bpmf import SelectionModel
 from fairrec_gym.records import storage
-from fairrec_gym.simulators.selection import SelectionModel
 from fairrec_gym.world.build import log_part
 from fairrec_gym.world.log import read_dataset
 from fairrec_gym.world.settings import WorldSettings
@@ -75,12 +75,12 @@ def audit_world(scenario: Scenario, trial: Trial | None) -> Audit:
     selection = shifts = None
     if isinstance(simulator, SelectionModel):
         simulator = simulator.of_the_log()
-    if selection_bias.can_shift(simulator):
-        simulator = selection_bias.shifted(simulator, 0.0)
+    if accuracy.can_shift(simulator):
+        simulator = accuracy.shifted(simulator, 0.0)
         if at_random:
-            selection = selection_bias.selection_gap(chosen, at_random, simulator, seed)
-        elif selection_bias.can_shift(world.simulator_part):
-            shifts = selection_bias.order_under_shifts(scenario)
+            selection = accuracy.selection_gap(chosen, at_random, simulator, seed)
+        elif accuracy.can_shift(world.simulator_part):
+            shifts = accuracy.order_under_shifts(scenario)
     answers = accuracy.cross_validate(chosen, simulator, seed)
     return Audit(
         env=scenario.config.env_id,

@@ -62,10 +62,15 @@ def rank(
     from fairrec_gym.data.side_files import read_groups
     from fairrec_gym.data.user_groups import load_user_groups
     from fairrec_gym.gaps import widest_gap
-    from fairrec_gym.ranking import export
     from fairrec_gym.ranking.comparison import Comparison
     from fairrec_gym.ranking.methods import Variant
-    from fairrec_gym.ranking.sources import load_interactions, source_files
+    from fairrec_gym.ranking.sources import (
+        check_outputs,
+        load_interactions,
+        source_files,
+        write_lists,
+        write_vectors,
+    )
 
     hyperparameters = Hyperparameters(factors, learning_rate, batch_size, l2, epochs)
     variant = Variant.of(method, strength, candidates)
@@ -79,14 +84,14 @@ def rank(
     lists, embeddings = (path and path.expanduser() for path in (lists, embeddings))
     vector_files = [embeddings / "users.csv", embeddings / "items.csv"] if embeddings else []
     inputs = source_files(data) + [Path(file).expanduser() for file in (groups, user_groups) if file]
-    export.check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)
+    check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)
 
     ranking = comparison.evaluate(variant)
     if lists:
-        export.write_lists(lists, ranking.model.lists(ratings, k), ratings)
+        write_lists(lists, ranking.model.lists(ratings, k), ratings)
     if embeddings:
-        export.write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
-        export.write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)
+        write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
+        write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)
     ndcgs = comparison.ndcg_by_user_group(ranking.lists, people) if people else {}
     by_group = [
         {"user_group": name, "users": len(own), "ndcg": float(own.mean())} for name, own in ndcgs.items()

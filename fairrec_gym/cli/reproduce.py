@@ -27,7 +27,7 @@ def reproduce_a2fair(
     as_json: AsJson = False,
 ) -> None:
     """Tables 1 to 4 of the A2Fair paper, and an ablation that it lacks."""
-    from fairrec_gym.papers.a2fair.reproduce import ENTRANTS, TABLES, reproduce
+    from fairrec_gym.papers.a2fair import ENTRANTS, TABLES, reproduce
 
     done = reproduce(
         listed([datasets]),
@@ -59,8 +59,8 @@ def reproduce_ile(
     as_json: AsJson = False,
 ) -> None:
     """Table 2 and the three figures of the Item Loss Equalization paper."""
-    from fairrec_gym.papers.ile.reproduce import reproduce
-    from fairrec_gym.papers.ile.tables import ile_tables, summarise
+    from fairrec_gym.papers.ile import reproduce
+    from fairrec_gym.papers.ile_report import ile_tables, summarise
     from fairrec_gym.ranking.settings import Hyperparameters
 
     given = {"goodreads": goodreads, "google-reviews": google_reviews}

@@ -22,7 +22,7 @@ from fairrec_gym.world.cache import digest
 _ENTRY_POINTS = ("restart", "advance")
 _PACKAGE = Path(__file__).parents[1]
 # The files of ours that a step may inline, beside those of its parts.
-_INLINED = ("draws.py", "world/offers.py", "engine/*.py", "simulators/*.py", "tasks/*.py", "compiled.py")
+_INLINED = ("draws.py", "world/offers.py", "engine/*.py", "models/*.py", "tasks/*.py", "compiled.py")
 
 
 class BoundStep(NamedTuple):

@@ -10,7 +10,7 @@ from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent
-from fairrec_gym.simulators.answers import Answers
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.visible import Visible
 

@@ -10,10 +10,9 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.ranking import metrics
-from fairrec_gym.ranking.fits import Fits, Fitted
-from fairrec_gym.ranking.methods import METHODS, Variant
+from fairrec_gym.ranking.methods import METHODS, Fits, Fitted, Variant
 from fairrec_gym.ranking.settings import Hyperparameters
-from fairrec_gym.ranking.split import split_interactions
+from fairrec_gym.ranking.validation import split_interactions
 
 LIST_LENGTH = 10
 _DEFAULT_HYPERPARAMETERS = Hyperparameters()

@@ -5,7 +5,7 @@ import math
 import torch
 
 from fairrec_gym.errors import InputError, check_choice
-from fairrec_gym.ranking.distances import SMALLEST_LOSS
+from fairrec_gym.ranking.objectives import SMALLEST_LOSS
 
 
 def ile_penalty(losses: torch.Tensor, groups: torch.Tensor, distance: str = "std") -> torch.Tensor:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings, Vocabulary
-from fairrec_gym.encoders.pmf import mean_carried, pmf_ridges
-from fairrec_gym.factorization.row_solver import ridge_regression, sides
+from fairrec_gym.models.encoders import mean_carried, pmf_ridges
+from fairrec_gym.models.factorization import ridge_regression, sides
 from fairrec_gym.world.split import MIN_LIKED
 from fairrec_gym.world.vectors import diversity_preference
 from fairrec_gym.world.visible import Visible

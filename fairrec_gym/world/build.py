@@ -15,9 +15,9 @@ from fairrec_gym.data.negative_sampling import with_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
+from fairrec_gym.models.bpmf import SelectionModel
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.records import user_code
-from fairrec_gym.simulators.answers import Answers
-from fairrec_gym.simulators.selection import SelectionModel
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, digest, read_only
 from fairrec_gym.world.cold_start import with_newcomers
 from fairrec_gym.world.eligible import eligible_offers, playable

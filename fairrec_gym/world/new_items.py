@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.simulators.answers import Answers
+from fairrec_gym.models.simulator import Answers
 from fairrec_gym.world.split import SPLITS
 
 WEIGHTS = ("merit", "equal")

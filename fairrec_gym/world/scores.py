@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fairrec_gym.factorization.products import pair_products
+from fairrec_gym.models.bpmf import pair_products
 from fairrec_gym.world.vectors import similarity_vectors
 from fairrec_gym.world.visible import Visible
 

@@ -10,13 +10,10 @@ from typing import Any
 from fairrec_gym import plugins
 from fairrec_gym.data.datasets import DATASETS, is_full_matrix
 from fairrec_gym.data.read_options import CatalogueOptions, ReadOptions
-from fairrec_gym.encoders import ENCODERS
 from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
-from fairrec_gym.simulators import SIMULATORS
-from fairrec_gym.simulators.bpmf import PosteriorSample
-from fairrec_gym.simulators.real import RealAnswers
-from fairrec_gym.simulators.selection import SelectionModel
-from fairrec_gym.simulators.simulator import Simulator
+from fairrec_gym.models import ENCODERS, SIMULATORS
+from fairrec_gym.models.bpmf import PosteriorSample, SelectionModel
+from fairrec_gym.models.simulator import RealAnswers, Simulator
 from fairrec_gym.world.new_items import WEIGHTS
 from fairrec_gym.world.protocols import PROTOCOLS, Protocol
 from fairrec_gym.world.split import MIN_LIKED

@@ -10,7 +10,7 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.side_files import column_names
 from fairrec_gym.data.user_groups import BUILT_IN, load_user_groups
 from fairrec_gym.draws import stream
-from fairrec_gym.simulators.implicit import ImplicitFeedback
+from fairrec_gym.models.purchases import ImplicitFeedback
 from fairrec_gym.world.build import visible_part
 from fairrec_gym.world.cold_start import with_newcomers
 from fairrec_gym.world.eligible import eligible_offers, playable

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings, Vocabulary
-from fairrec_gym.encoders import ENCODERS
 from fairrec_gym.errors import InputError
+from fairrec_gym.models import ENCODERS
 from fairrec_gym.world.cache import Arrays, read_only
 
 

@@ -4,9 +4,8 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym import InputError
-from fairrec_gym.audit.report import audit_tables, draw_audit
+from fairrec_gym.audit.report import audit_tables, draw_audit, transfer_tables
 from fairrec_gym.audit.transfer import SKEWS, Trial, measure_transfer
-from fairrec_gym.audit.transfer_report import transfer_tables
 from fairrec_gym.audit.world import Audit, audit_world
 from fairrec_gym.envs.scenario import Scenario
 from tests.logs import CUSTOM, small_log

@@ -9,9 +9,8 @@ from fairrec_gym.envs.scenario import visible
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.metrics import ufg
 from fairrec_gym.experiments.plan import Plan
-from fairrec_gym.papers.a2fair import published as a2fair_paper
-from fairrec_gym.papers.a2fair import reproduce as a2fair
-from fairrec_gym.papers.a2fair.tables import a2fair_tables
+from fairrec_gym.papers import a2fair
+from fairrec_gym.papers.a2fair_tables import MISPRINTS, PAPER_SCORES, a2fair_tables
 from tests.experiments.sweeps import ENV, contents, write_market
 from tests.report.made_up import results, runs
 
@@ -41,11 +40,11 @@ def test_each_ablation_differs_from_a2fair_in_one_thing(tmp_path):
 def test_the_papers_ufg_follows_from_its_other_figures_but_for_the_misprint():
     odd = {
         (env, agent)
-        for env, scores in a2fair_paper.SCORES.items()
+        for env, scores in PAPER_SCORES.items()
         for agent, (precision, propfair, printed) in scores.items()
         if printed != pytest.approx(ufg(propfair, precision), rel=0.07)
     }
-    assert odd == a2fair_paper.MISPRINTS
+    assert odd == MISPRINTS
 
 
 def test_tables_set_our_figures_beside_the_papers():

@@ -8,12 +8,9 @@ from typer.testing import CliRunner
 
 from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
-from fairrec_gym.papers.ile import reproduce as ile
-from fairrec_gym.papers.ile import store as ile_store
-from fairrec_gym.papers.ile.figures import trade_off
-from fairrec_gym.papers.ile.published import TABLE_2
-from fairrec_gym.papers.ile.store import RunStore
-from fairrec_gym.papers.ile.tables import markdown
+from fairrec_gym.papers import ile
+from fairrec_gym.papers.ile import RunStore
+from fairrec_gym.papers.ile_report import TABLE_2, markdown, trade_off
 from fairrec_gym.ranking.comparison import Comparison
 from fairrec_gym.ranking.settings import Hyperparameters
 from tests.ranking.logs import small_log
@@ -93,7 +90,7 @@ def test_the_matched_epoch_is_the_first():
 
 def test_a_run_of_another_version_is_not_reused(tmp_path, monkeypatch):
     RunStore(tmp_path).read_or_run({"seed": 0}, lambda: "old")
-    monkeypatch.setattr(ile_store, "RESULTS_VERSION", ile_store.RESULTS_VERSION + 1)
+    monkeypatch.setattr(ile, "RESULTS_VERSION", ile.RESULTS_VERSION + 1)
     assert RunStore(tmp_path).read_or_run({"seed": 0}, lambda: "new") == "new"
 
 

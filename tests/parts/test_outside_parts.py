@@ -14,7 +14,7 @@ import envs_registry
 import fairrec_gym
 from fairrec_gym import InputError, testing
 from fairrec_gym.engine.rewards import REWARDS
-from fairrec_gym.simulators import SIMULATORS
+from fairrec_gym.models import SIMULATORS
 from tests.logs import CUSTOM, SYNTHETIC, small_log
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

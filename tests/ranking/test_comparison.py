@@ -5,10 +5,10 @@ import pytest
 
 from fairrec_gym.data.datasets import load_dataset
 from fairrec_gym.errors import InputError
-from fairrec_gym.ranking import comparison, fits
+from fairrec_gym.ranking import comparison, methods
+from fairrec_gym.ranking.baselines import score_uncertainty
 from fairrec_gym.ranking.comparison import Comparison
 from fairrec_gym.ranking.methods import METHODS
-from fairrec_gym.ranking.rerank import score_uncertainty
 from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.sources import load_interactions
 from tests.ranking.logs import log_of, pairs_of, small_log
@@ -68,7 +68,7 @@ def test_ile_equalises_the_losses_of_a_users_own_groups():
 def test_pufr_compares_five_different_models(monkeypatch):
     compared = []
     monkeypatch.setattr(
-        fits, "score_uncertainty", lambda models: compared.extend(models) or score_uncertainty(models)
+        methods, "score_uncertainty", lambda models: compared.extend(models) or score_uncertainty(models)
     )
     Comparison(small_log(), QUICK).rank("pufr")
     assert len({model.items.tobytes() for model in compared}) == 5

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from fairrec_gym.ranking import lists, rerank
+from fairrec_gym.ranking import baselines, lists
 from fairrec_gym.ranking.lists import NO_ITEM, Embeddings, top_items
 from fairrec_gym.ranking.popularity import HEAD, MID, TAIL, head_mid_tail
 from tests.ranking.logs import log_of, small_log
@@ -21,7 +21,7 @@ def slow_ranking(embeddings, log, user):
 
 
 def calibrated(embeddings, log, length, bands, strength, candidates):
-    return rerank.calibrated_lists(
+    return baselines.calibrated_lists(
         embeddings, log, length, profiles=log, bands=bands, strength=strength, candidates=candidates
     )
 
@@ -81,6 +81,6 @@ def test_pufr_by_hand():
         Embeddings(users, np.array([[1.0], [1.0], [0.0]])),
         Embeddings(users, np.array([[2.0], [5.0], [3.0]])),
     ]
-    uncertainty = rerank.score_uncertainty(models)  # mean scores are (2, 4), (2, 10) and (0, 6)
+    uncertainty = baselines.score_uncertainty(models)  # mean scores are (2, 4), (2, 10) and (0, 6)
     assert uncertainty.tolist() == [1, 4, 3]
-    assert rerank.uncertainty_bonus(uncertainty, np.array([HEAD, MID, TAIL]), 2).tolist() == [-2, 0, 6]
+    assert baselines.uncertainty_bonus(uncertainty, np.array([HEAD, MID, TAIL]), 2).tolist() == [-2, 0, 6]

@@ -7,9 +7,9 @@ from implicit.evaluation import ndcg_at_k
 from scipy.spatial.distance import jensenshannon
 
 from fairrec_gym.ranking import metrics
-from fairrec_gym.ranking.implicit_models import interaction_matrix
+from fairrec_gym.ranking.baselines import interaction_matrix
 from fairrec_gym.ranking.lists import NO_ITEM, Embeddings, top_items
-from fairrec_gym.ranking.split import split_interactions
+from fairrec_gym.ranking.validation import split_interactions
 from tests.ranking.logs import log_of, small_log
 
 

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from fairrec_gym.ranking.kernels import draw_triples
 from fairrec_gym.ranking.objectives import equalized_loss, mean_loss
 from fairrec_gym.ranking.penalty import DISTANCES, ile_penalty
 from fairrec_gym.ranking.settings import Hyperparameters
-from fairrec_gym.ranking.stopping import PATIENCE, train_to_best
-from fairrec_gym.ranking.trainer import Trainer
+from fairrec_gym.ranking.trainer import Trainer, draw_triples
+from fairrec_gym.ranking.validation import PATIENCE, train_to_best
 from tests.ranking.logs import log_of, pairs_of, small_log
 
 

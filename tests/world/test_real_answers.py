@@ -9,11 +9,11 @@ import pytest
 import xlrd
 
 import fairrec_gym
-import fairrec_gym.encoders.pmf as encoders
 from fairrec_gym import InputError
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.data.datasets import DATASETS
 from fairrec_gym.data.ratings import Dataset
+from fairrec_gym.models import encoders
 from fairrec_gym.ranking.sources import load_interactions
 from fairrec_gym.world import build
 from fairrec_gym.world.protocols import FEWEST_HIDDEN

@@ -9,15 +9,14 @@ import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
-from fairrec_gym.factorization.row_solver import Side, precise_relevance, ridge_regression, sides
+from fairrec_gym.models.factorization import Side, precise_relevance, ridge_regression, sides
 from fairrec_gym.progress import counted
 from fairrec_gym.ranking.lists import Embeddings
 from fairrec_gym.ranking.objectives import PAPER_STRENGTHS, Objective, equalized_loss, mean_loss
 from fairrec_gym.ranking.popularity import head_mid_tail
 from fairrec_gym.ranking.settings import Hyperparameters
-from fairrec_gym.ranking.split import hold_out_tenth
-from fairrec_gym.ranking.stopping import Score, validation_score
 from fairrec_gym.ranking.trainer import Trainer
+from fairrec_gym.ranking.validation import Score, hold_out_tenth, validation_score
 
 FACTORS = 100
 PMF_SWEEPS = 8
@@ -74,7 +73,7 @@ def fit_ile(ratings: Ratings, seed: int) -> Embeddings:
 
 def fit_als(ratings: Ratings, seed: int) -> Embeddings:
     """implicit's ALS (Hu, Koren and Volinsky 2008). A user or item without a liked rating is zero."""
-    from fairrec_gym.ranking.implicit_models import ALS_SWEEPS, implicit_als, tune_als
+    from fairrec_gym.ranking.baselines import ALS_SWEEPS, implicit_als, tune_als
 
     liked, train, score = _positives(ratings, seed)
     return implicit_als(liked, tune_als(train, FACTORS, ALS_SWEEPS, seed, score), seed)

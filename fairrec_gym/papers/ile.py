@@ -1,31 +1,35 @@
-"""The runs behind the ILE paper's table and figures."""
+"""`fairrec reproduce ile`: the runs behind the ILE paper's table and figures, each made once."""
 
+import hashlib
+import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
 from fairrec_gym.data.datasets import DATASETS
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.errors import ColumnsNeeded, check_choice, check_whole
-from fairrec_gym.papers.ile.figures import losses_by_group, run_time, trade_off
-from fairrec_gym.papers.ile.published import NOTABLE_GAP, TABLE_2
-from fairrec_gym.papers.ile.store import Result, RunStore
-from fairrec_gym.papers.ile.tables import markdown
+from fairrec_gym.errors import ColumnsNeeded, InputError, check_choice, check_whole
+from fairrec_gym.papers.ile_report import NOTABLE_GAP, TABLE_2, losses_by_group, markdown, run_time, trade_off
 from fairrec_gym.ranking.comparison import LIST_LENGTH, Comparison
-from fairrec_gym.ranking.export import check_outputs
 from fairrec_gym.ranking.lists import top_items
 from fairrec_gym.ranking.methods import Variant
 from fairrec_gym.ranking.metrics import ndcg
 from fairrec_gym.ranking.objectives import mean_loss
 from fairrec_gym.ranking.settings import Hyperparameters
-from fairrec_gym.ranking.sources import load_interactions, source_files
-from fairrec_gym.ranking.split import split_interactions
+from fairrec_gym.ranking.sources import check_outputs, load_interactions, source_files
 from fairrec_gym.ranking.trainer import Trainer
-from fairrec_gym.records.storage import replacing, write, write_csv
+from fairrec_gym.ranking.validation import split_interactions
+from fairrec_gym.records.storage import Store, replacing, write, write_csv
+
+Result = TypeVar("Result")
+
+RESULTS_VERSION = 1  # raise it when the same settings would give other results
+_RUNS = Store("Delete it, and that run is made again.", fields=("settings", "result"))
 
 BEYOND_THE_PAPER = (
     Variant.of("ips", 1),
@@ -36,6 +40,27 @@ BEYOND_THE_PAPER = (
 SWEPT_STRENGTHS = {"cp": (0.5, 0.8, 0.9, 1), "pufr": (1, 2, 10, 20), "ips": (0.25, 0.75)}
 SWEPT_ILE_MULTIPLES = (0.5, 1.5)
 OUTPUTS = ("results.csv", "losses.csv", "table.md", "losses.png", "trade-off.png", "run-time.png")
+
+
+class RunStore:
+    """The finished runs: a JSON file each, named by everything that its result depends on."""
+
+    def __init__(self, out: Path) -> None:
+        self._folder = out / "ile-runs"
+        if out.exists() and not self._folder.is_dir() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(
+                f"{out} holds something other than this command's results. Choose another --out."
+            )
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def read_or_run(self, settings: Mapping[str, object], run: Callable[[], Result]) -> Result:
+        """The stored result for `settings`, which `run` makes if there is none."""
+        key = json.dumps({"format": RESULTS_VERSION, "settings": settings}, sort_keys=True)
+        path = self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
+        stored = _RUNS.read_or_make(path, lambda: {"settings": settings, "result": run()})
+        if stored["settings"] != settings:
+            raise _RUNS.damaged(path, "it is of another run")
+        return stored["result"]
 
 
 def reproduce(

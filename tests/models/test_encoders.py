@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fairrec_gym.encoders.pmf import fit_als, fit_bpr, fit_ile
 from fairrec_gym.errors import InputError
+from fairrec_gym.models.encoders import fit_als, fit_bpr, fit_ile
 from fairrec_gym.ranking.lists import Embeddings, top_items
 from fairrec_gym.ranking.metrics import ndcg
-from fairrec_gym.ranking.split import hold_out_tenth
+from fairrec_gym.ranking.validation import hold_out_tenth
 from tests.ranking.logs import log_of, small_log
 
 each_encoder = pytest.mark.parametrize("encoder", [fit_bpr, fit_ile, fit_als])
@@ -60,5 +60,5 @@ def test_the_ile_encoder_lists_fewer_popular_items():
 
 
 def test_torch_is_not_imported():
-    code = "import sys, implicit.cpu.als, fairrec_gym.encoders.pmf; print('torch' in sys.modules)"
+    code = "import sys, implicit.cpu.als, fairrec_gym.models.encoders; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -12,10 +12,10 @@ import numpy as np
 from fairrec_gym.data.negative_sampling import with_shuffled_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
+from fairrec_gym.models.bpmf import FACTORS, SWEEPS, PosteriorSample, hit_chances
+from fairrec_gym.models.simulator import Model
 from fairrec_gym.plugins import Between
 from fairrec_gym.progress import counted
-from fairrec_gym.simulators.bpmf import FACTORS, SWEEPS, PosteriorSample, hit_chances
-from fairrec_gym.simulators.simulator import Model
 
 # Against shuffled misses a prediction is about half the log-odds of a like, and a probit is those over 1.7.
 _PROBITS_PER_RELEVANCE = 2 / 1.7
@@ -100,7 +100,7 @@ def unlogged_rates(counts: np.ndarray, pairs: int, like_rate: float, skew: float
 
 def _tastes(positives: Ratings, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """(users, f) and (items, f): one posterior sample, whose products are in probits."""
-    from fairrec_gym.factorization.gibbs import Chain
+    from fairrec_gym.models.factorization import Chain
 
     # Peers tell nothing here: half of every item's ratings are misses, and its bias alone sets its rate.
     chain = Chain(with_shuffled_misses(positives, rng), FACTORS, rng, by_peers=False)

@@ -18,12 +18,12 @@ from fairrec_gym.experiments.plan import Entrant, Plan
 from fairrec_gym.experiments.sweep import check_workers, complete
 from fairrec_gym.experiments.sweep_folder import SweepFolder
 from fairrec_gym.harness.training import DEFAULT_STEPS
-from fairrec_gym.papers.a2fair.tables import a2fair_tables
+from fairrec_gym.models.bpmf import PosteriorSample
+from fairrec_gym.papers.a2fair_tables import a2fair_tables
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import storage
 from fairrec_gym.report.rows import run_rows
 from fairrec_gym.report.tables import Table, latex_page, markdown_page
-from fairrec_gym.simulators.bpmf import PosteriorSample
 from fairrec_gym.world.visible import Visible
 
 KEYWORDS = {"protocol": "published", "group_actions": False}

@@ -3,7 +3,7 @@ import pytest
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.ranking.popularity import HEAD, MID, TAIL, head_mid_tail
-from fairrec_gym.ranking.split import hold_out_tenth, split_interactions
+from fairrec_gym.ranking.validation import hold_out_tenth, split_interactions
 from tests.ranking.logs import log_of, pairs_of, small_log
 
 

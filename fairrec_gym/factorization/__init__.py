@@ -1,1 +1,0 @@
-"""Matrix factorisation routines that the encoders, the simulator and `item-ranker` share."""

@@ -1,1 +1,0 @@
-"""`fairrec reproduce ile`"""
