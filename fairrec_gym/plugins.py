@@ -7,26 +7,31 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from functools import cache
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from enum import Flag, auto
+from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, NamedTuple, Self, dataclass_transform
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, dataclass_transform
 
-from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
+import numpy as np
+
+from fairrec_gym.errors import InputError
 from fairrec_gym.records import user_code
 
+T = TypeVar("T")
 _LARGEST = 10**15
 _NEARLY_THE_SAME = 0.87
 
 
-def load(kind: str, name: object, ours: Mapping[str, Any]) -> Any:
+def load(kind: str, name: object, ours: Mapping[str, object]) -> Any:
     """The part that `name` stands for. `ours` holds each of our own, or its `module:attr`."""
     if not isinstance(name, str) or (name not in ours and ":" not in name):
         raise InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(ours)}; or give module:name.")
     if name in ours:
-        return resolve_name(ours[name]) if isinstance(ours[name], str) else ours[name]
+        part = ours[name]
+        return resolve_name(part) if isinstance(part, str) else part
     search_working_folder()
     try:
         return resolve_name(name)
@@ -40,14 +45,14 @@ def search_working_folder() -> None:
         sys.path.append(str(Path.cwd()))
 
 
-def name_of(part: Any) -> str:
+def name_of(part: object) -> str:
     """The `module:attr` of a class or function. A name is returned as it is."""
     if isinstance(part, str):
         return part
     return f"{getattr(part, '__module__', '')}:{getattr(part, '__qualname__', '<unnamed>')}"
 
 
-def importable_name(kind: str, part: Any) -> str:
+def importable_name(kind: str, part: object) -> str:
     """`name_of`, for a part that must be found again by it."""
     name = name_of(part)
     if not isinstance(part, str) and "<" in name:
@@ -57,7 +62,7 @@ def importable_name(kind: str, part: Any) -> str:
     return name
 
 
-def current_name(kind: str, part: Any) -> str:
+def current_name(kind: str, part: object) -> str:
     """`importable_name`, for a class that must be the one that its name now stands for."""
     name = importable_name(kind, part)
     if isinstance(part, type) and user_code.is_scripts(name) and resolve_name(name) is not part:
@@ -72,6 +77,36 @@ class Between(NamedTuple):
     high: float
 
 
+class Parsed(NamedTuple):
+    """A setting that can be spelt in several ways, which `parse` puts in one form."""
+
+    parse: Callable[[Any], object]
+    expected: str
+
+
+class Role(Flag):
+    """What one of our keywords decides, which is one of the first five, and how else it is treated."""
+
+    VIEW = auto()  # which ratings are hidden, and which users are tested: the leak checks compare it
+    WORLD = auto()  # anything else that is fitted or frozen
+    PLAY = auto()
+    LABELS = auto()  # what items are called; any other effect shows in the fingerprint
+    REPORT = auto()  # no result, so it is neither stored nor shown to agents
+    MANY_SPELLINGS = auto()  # two values may well give the same world, so the fingerprint judges
+    FILE = auto()  # names a file, or holds its contents
+    FILE_PER_WORLD = auto()  # its path may hold the world's seed
+    WITHHELD = auto()  # its file holds hidden ratings, so agents are not told where it is
+    AGENT_MAY_SET = auto()  # any other keyword would give an agent another task than its rivals'
+    FORM = auto()  # an agent is written for one value of it
+    SAME_STEPS = auto()  # showing the same items gives the same steps, whatever its value
+    PER_RUN = auto()  # a benchmark sets it for each run
+
+
+def keyword(default: T, role: Role, meaning: str) -> T:
+    """The field for one of our keywords. `meaning` is its sentence in the manual."""
+    return field(default=default, metadata={"role": role, "meaning": meaning})
+
+
 @dataclass_transform(kw_only_default=True)
 class Part:
     """A subclass is a dataclass whose fields are keywords of `gym.make`.
@@ -79,7 +114,7 @@ class Part:
     A field of type `int`, `float`, `bool`, `str` or `Literal[...]`, with or without `| None`, is checked.
     """
 
-    __dataclass_fields__: typing.ClassVar[dict[str, Any]]
+    __dataclass_fields__: typing.ClassVar[dict[str, Field[object]]]
 
     def __init_subclass__(cls) -> None:
         _refuse_near_misses(cls)
@@ -87,15 +122,14 @@ class Part:
         user_code.digests(name_of(cls))  # while the file still holds what was imported
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(typing.cast(Any, type(self))).items():
-            setattr(self, name, _checked(name, getattr(self, name), hint))
+        check_fields(self)
 
     @classmethod
     def keywords(cls) -> list[str]:
         return [field.name for field in fields(cls)]
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+    def from_keywords(cls, keywords: Mapping[str, object]) -> Self:
         """From those of `keywords` that are its own."""
         return cls(**{name: keywords[name] for name in cls.keywords() if name in keywords})
 
@@ -115,28 +149,70 @@ def _refuse_near_misses(cls: type) -> None:
             )
 
 
+def check_fields(settings: Any) -> None:
+    """Leaves each field of a dataclass in its plain type, so that 1 and 1.0 name the same cache entry."""
+    cls = type(settings)
+    is_ours = cls.__module__.startswith("fairrec_gym.")
+    for setting in fields(settings):
+        name, value = setting.name, getattr(settings, setting.name)
+        if is_ours and value is setting.default:  # A test checks our defaults, and start-up is spared it.
+            continue
+        object.__setattr__(settings, name, checked(name, value, _hints(cls)[name]))
+
+
 @cache
-def _hints(cls: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(cls, include_extras=True)
-    return {name: hints[name] for name in cls.keywords()}
+def _hints(cls: type) -> dict[str, object]:
+    return typing.get_type_hints(cls, include_extras=True)
 
 
-def _checked(name: str, value: Any, hint: Any) -> Any:
-    """In its plain Python type, so that 1 and 1.0 name the same cache entry."""
+def checked(name: str, value: object, hint: object) -> object:
+    """`value` as a plain value of the type `hint`. One of a type that `Part` does not list is let through."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType) and len(arguments) == 2 and arguments[1] is type(None):
-        return None if value is None else _checked(name, value, arguments[0])
-    low, high = -_LARGEST, _LARGEST
-    if origin is Annotated and isinstance(arguments[1], Between):
-        hint, (low, high) = arguments[:2]
-    if origin is Literal:
-        check_choice(name, value, arguments)
-    elif hint is bool:
-        check_choice(name, value, (True, False))
-    elif hint is int:
-        check_whole(name, value, int(low), int(high))
-    elif hint is float:
-        check_number(name, value, low, high)
-    elif hint is str and not isinstance(value, str):
-        raise InputError(f"{name}={value!r} must be text.")
-    return hint(value) if hint in (bool, int, float) else value
+    if origin in (typing.Union, types.UnionType) and arguments[1:] == (type(None),):
+        return None if value is None else checked(name, value, arguments[0])
+    rule = _rule(hint)
+    if rule is None or (hint in (str, bool) and type(value) is hint):
+        return value
+    try:
+        return rule.parse(value.item() if isinstance(value, np.generic) else value)
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise InputError(f"{name}={value!r} {rule.expected}.") from error
+
+
+def _rule(hint: object) -> Parsed | None:
+    """What checks a value of this type, and the rest of the sentence that refuses one."""
+    arguments = typing.get_args(hint)
+    limit = arguments[1] if typing.get_origin(hint) is Annotated else None
+    if isinstance(limit, Parsed):
+        return Parsed(
+            lambda value: None if value is None else limit.parse(value),
+            f"cannot be used. Give {limit.expected}",
+        )
+    low, high = limit if isinstance(limit, Between) else (-_LARGEST, _LARGEST)
+    kind = arguments[0] if isinstance(limit, Between) else hint
+    if kind is int:
+        low, high = int(low), int(high)
+        return Parsed(partial(_strictly, int, low, high), f"must be a whole number from {low:,} to {high:,}")
+    if kind is float:
+        return Parsed(partial(_strictly, float, low, high), f"must be a number from {low:g} to {high:g}")
+    if kind is str:
+        return Parsed(partial(_strictly, str, None, None), "must be text")
+    if kind is bool or typing.get_origin(hint) is Literal:
+        choices = (True, False) if kind is bool else arguments
+        # By type too, since pydantic takes True and 1.0 for a literal 1.
+        typed = {(type(choice), choice): choice for choice in choices}
+        listed = ", ".join(map(str, choices))
+        return Parsed(lambda value: typed[type(value), value], f"is not known. Choose from: {listed}")
+    return None
+
+
+def _strictly(kind: type, low: float | None, high: float | None, value: object) -> object:
+    return _validator(kind, low, high)(value)
+
+
+@cache
+def _validator(kind: type, low: float | None, high: float | None) -> Callable[[object], object]:
+    import pydantic  # Only now, so that an environment with our defaults starts without it.
+
+    limits = pydantic.Field(strict=True, ge=low, le=high)
+    return pydantic.TypeAdapter(Annotated[kind, limits]).validate_python

@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 # Each may import from those before it, and from no other.
 LAYERS = [
     *("errors", "progress", "memory", "compiled", "records", "plugins", "draws", "gaps"),
-    *("data", "ranking", "models", "world", "engine", "tasks", "envs"),
+    *("data", "settings", "ranking", "models", "world", "engine", "tasks", "envs"),
     "wrappers",
     *(
         "evaluation",

@@ -2,15 +2,16 @@
 
 import io
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any
 
 from fairrec_gym.data.reading import limits
 from fairrec_gym.data.repeats import REPEATS
 from fairrec_gym.errors import InputError
+from fairrec_gym.plugins import Parsed, Role, check_fields, keyword
 
 LOG_ROLES = ("user", "item", "rating")
 ABOUT_RATINGS = ("rating_scale", "liked", "repeats")
@@ -25,74 +26,19 @@ Columns = Mapping[str, str | int] | Sequence[str | int] | str
 Names = Sequence[str] | str | bool  # True for all
 
 
-class _Options:
-    """Values are put in one JSON-serialisable form, so two ways to say the same thing compare equal."""
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            normalise, expected = _FORMS[name]
-            try:
-                object.__setattr__(self, name, None if value is None else normalise(value))
-            except (TypeError, ValueError, LookupError, OverflowError) as error:
-                raise InputError(f"{name}={value!r} cannot be used. Give {expected}.") from error
-
-
-@dataclass(frozen=True)
-class ReadOptions(_Options):
-    """How to read the log of `ratings=`."""
-
-    rating_scale: Sequence[float] | None = None  # (low, high)
-    liked: float | None = None  # the lowest rating that is a hit
-    columns: Columns | None = None  # user, item and rating
-    separator: str | None = None
-    encoding: str | None = None
-    skip_lines: int | None = None  # lines at the top that are no part of the table
-    repeats: str | None = None  # by default "draw" for a log of two values, and else "highest"
-    unrated: float | str | None = None  # rows with this rating are left out
-    skip_missing_ids: bool | None = None  # leaves out rows that lack a user or an item
-    real_ids: Names | None = None  # those of `MISSING_IDS` that are ids here
-    check_columns: bool = True  # refuses items that hardly repeat, and a third column that is of no use
-    feedback: str | None = None  # "implicit" for purchases or plays alone
-    blank_is_miss: bool = False  # of purchases: in the rating column, which `columns` then need not name
-    net_quantities: bool = True  # of purchases: leaves out a pair whose quantities sum to 0 or less
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.feedback and (given := [name for name in ABOUT_RATINGS if getattr(self, name) is not None]):
-            raise InputError(f'{given[0]}= is about ratings, and with feedback="implicit" there are none.')
-
-
-@dataclass(frozen=True)
-class CatalogueOptions(_Options):
-    """How to read the files of `groups=` and `titles=`, with any log."""
-
-    group_columns: Columns | None = None  # item and group
-    group_separator: str | None = None
-    group_encoding: str | None = None
-    check_group_columns: bool = True  # refuses two that could be the supplier, and does not rank their names
-    title_columns: Columns | None = None  # item, title and genres
-    title_separator: str | None = None
-    title_encoding: str | None = None
-    max_groups: int | None = None  # the smallest groups are pooled, with the items that have none
-    # Names that differ only in Unicode form, kind of space or, unless it is "keep-case", letter case are one.
-    merge_group_names: bool | str = True
-    real_groups: Names | None = None  # as `real_ids`, of `MISSING_GROUPS`
-    genre_separators: str | None = None  # by default | and comma, and in RecBole's token_seq a space
-
-
-def _number(value: Any) -> float:
+def _number(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real | str) or not math.isfinite(float(value)):
         raise ValueError
     return float(value)
 
 
-def _whole(value: Any, lowest: int = 0) -> int:
+def _whole(value: object, lowest: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
         raise ValueError
     return int(value)
 
 
-def _rating_scale(value: Any) -> tuple[float, float]:
+def _rating_scale(value: str | Sequence[float]) -> tuple[float, float]:
     low, high = map(_number, value.split(",") if isinstance(value, str) else value)
     if not -limits.RATING_SIZE <= low < high <= limits.RATING_SIZE:
         raise ValueError
@@ -114,46 +60,109 @@ def _columns(roles: tuple[str, ...], value: Any) -> dict[str, str | int]:
     return columns
 
 
-def _separator(value: Any) -> str:
+def _separator(value: str) -> str:
     separator = _SEPARATOR_WORDS.get(value, value)
     if separator != "::" and (ord(separator) > 127 or separator.isalnum() or separator in '"\r\n\0'):
         raise ValueError
     return separator
 
 
-def _encoding(value: Any) -> str:
+def _encoding(value: str) -> str:
     io.TextIOWrapper(io.BytesIO(), encoding=value)  # refuses what `open` would
     return value
 
 
-def _names(value: Any) -> list[str] | bool | None:
+def _names(value: Names) -> list[str] | bool | None:
     if isinstance(value, bool):
         return value or None
     return sorted({str.strip(name) for name in (value.split(",") if isinstance(value, str) else value)})
 
 
-def _one_of(choices: Sequence[Any], value: Any) -> Any:
+def _one_of(choices: Sequence[object], value: object) -> object:
     return choices[choices.index(value)]
 
 
-_FORMS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "rating_scale": (_rating_scale, f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10"),
-    "liked": (_number, "the lowest rating that counts as liked, such as 4"),
-    "skip_lines": (_whole, "the number of lines above the table"),
-    "repeats": (partial(_one_of, REPEATS), " or ".join(REPEATS)),
-    "unrated": (lambda value: value if isinstance(value, str) else _number(value), "a number or a text"),
-    "feedback": ({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit"),
-    "max_groups": (partial(_whole, lowest=2), "a whole number of 2 or more"),
-    "merge_group_names": (partial(_one_of, (True, False, "keep-case")), "true, false or keep-case"),
-    "genre_separators": (str.lower, "the characters between genres, such as ;"),
-    **dict.fromkeys(["real_ids", "real_groups"], (_names, "names such as NA,NULL, or true for all")),
-    **dict.fromkeys(
-        ["skip_missing_ids", "check_columns", "check_group_columns", "blank_is_miss", "net_quantities"],
-        (partial(_one_of, (True, False)), "true or false"),
-    ),
-}
-for _prefix, _roles in ROLES.items():
-    _different = f"different columns for {', '.join(_roles)}, by name or counted from 1"
-    _FORMS[f"{_prefix}columns"] = partial(_columns, _roles), _different
-    _FORMS[f"{_prefix}separator"] = _separator, "one punctuation mark, ::, tab or space"
-    _FORMS[f"{_prefix}encoding"] = _encoding, "the name of a text encoding, such as cp1252 or utf-16"
+def _columns_of(prefix: str) -> Parsed:
+    expected = f"different columns for {', '.join(ROLES[prefix])}, by name or counted from 1"
+    return Parsed(partial(_columns, ROLES[prefix]), expected)
+
+
+def _mark(value: object) -> float | str:
+    return value if isinstance(value, str) else _number(value)
+
+
+# Each value is put in one JSON-serialisable form, so that two ways to say the same thing compare equal.
+_SCALE = Parsed(_rating_scale, f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10")
+_LIKED = Parsed(_number, "the lowest rating that counts as liked, such as 4")
+_LINES = Parsed(_whole, "the number of lines above the table")
+_REPEATS = Parsed(partial(_one_of, REPEATS), " or ".join(REPEATS))
+_FEEDBACK = Parsed({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit")
+_MERGING = Parsed(partial(_one_of, (True, False, "keep-case")), "true, false or keep-case")
+_Switch = Annotated[bool | None, Parsed(partial(_one_of, (True, False)), "true or false")]
+_Names = Annotated[Names | None, Parsed(_names, "names such as NA,NULL, or true for all")]
+_Separator = Annotated[str | None, Parsed(_separator, "one punctuation mark, ::, tab or space")]
+_Encoding = Annotated[str | None, Parsed(_encoding, "the name of a text encoding, such as cp1252 or utf-16")]
+_READ = Role.WORLD | Role.MANY_SPELLINGS
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read the log of `ratings=`."""
+
+    rating_scale: Annotated[Sequence[float] | None, _SCALE] = keyword(
+        None, _READ, "The lowest and highest possible rating."
+    )
+    liked: Annotated[float | None, _LIKED] = keyword(None, _READ, "The lowest rating that is a hit.")
+    columns: Annotated[Columns | None, _columns_of("")] = keyword(
+        None, _READ, "The user, item and rating columns, which a log without a header needs."
+    )
+    separator: _Separator = keyword(None, _READ, "What stands between the log's cells.")
+    encoding: _Encoding = keyword(None, _READ, "The log's text encoding, if it is not UTF-8.")
+    skip_lines: Annotated[int | None, _LINES] = keyword(None, _READ, "The number of lines above the table.")
+    repeats: Annotated[str | None, _REPEATS] = keyword(
+        None, _READ, "Which row of a repeated pair counts: by default draw for two values, else highest."
+    )
+    unrated: Annotated[float | str | None, Parsed(_mark, "a number or a text")] = keyword(
+        None, _READ, "Leaves out the rows with this rating."
+    )
+    skip_missing_ids: _Switch = keyword(None, _READ, "Leaves out the rows that lack a user or an item.")
+    real_ids: _Names = keyword(None, _READ, "The marks for no value, such as NA, that are real ids here.")
+    check_columns: _Switch = keyword(True, _READ, "Refuses items that hardly repeat, or an unused column.")
+    feedback: Annotated[str | None, _FEEDBACK] = keyword(None, _READ, "It is implicit for purchases alone.")
+    blank_is_miss: _Switch = keyword(False, _READ, "Takes a blank in the purchases' rating column as a miss.")
+    net_quantities: _Switch = keyword(True, _READ, "Leaves out a purchase whose quantities sum to 0 or less.")
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if self.feedback and (given := [name for name in ABOUT_RATINGS if getattr(self, name) is not None]):
+            raise InputError(f'{given[0]}= is about ratings, and with feedback="implicit" there are none.')
+
+
+@dataclass(frozen=True)
+class CatalogueOptions:
+    """How to read the files of `groups=` and `titles=`, with any log."""
+
+    group_columns: Annotated[Columns | None, _columns_of("group_")] = keyword(
+        None, _READ, "The item and group columns of the file of groups."
+    )
+    group_separator: _Separator = keyword(None, _READ, "What stands between the cells of the file of groups.")
+    group_encoding: _Encoding = keyword(None, _READ, "The text encoding of the file of groups.")
+    check_group_columns: _Switch = keyword(True, _READ, "Refuses two columns that could be the supplier.")
+    title_columns: Annotated[Columns | None, _columns_of("title_")] = keyword(
+        None, _READ, "The item, title and optionally genres columns of the file of titles."
+    )
+    title_separator: _Separator = keyword(None, _READ, "What stands between the cells of the file of titles.")
+    title_encoding: _Encoding = keyword(None, _READ, "The text encoding of the file of titles.")
+    max_groups: Annotated[int | None, Parsed(partial(_whole, lowest=2), "a whole number of 2 or more")] = (
+        keyword(None, _READ, "Pools the smallest groups, and the items that have none, to leave this many.")
+    )
+    merge_group_names: Annotated[bool | str, _MERGING] = keyword(
+        True, _READ, "Joins names that differ in Unicode form, kind of space or, unless keep-case, case."
+    )
+    real_groups: _Names = keyword(None, _READ, "The marks for no value, such as NA, that are real groups.")
+    genre_separators: Annotated[str | None, Parsed(str.lower, "the characters between genres, such as ;")] = (
+        keyword(None, _READ, "What stands between genres: by default | or a comma, in a token_seq a space.")
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)

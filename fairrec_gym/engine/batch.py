@@ -24,8 +24,8 @@ from fairrec_gym.engine.slates import totals
 from fairrec_gym.engine.state import STEP, Likes, Rules, State
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.memory import free_memory
+from fairrec_gym.settings import MIN_LIKED
 from fairrec_gym.world.build import World
-from fairrec_gym.world.split import MIN_LIKED
 from fairrec_gym.world.visible import Visible
 
 MAX_ROWS = 1 << 16

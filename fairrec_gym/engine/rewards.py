@@ -11,7 +11,7 @@ import numpy as np
 from fairrec_gym import plugins
 from fairrec_gym.compiled import jit
 from fairrec_gym.errors import InputError
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairrec_gym.engine.availability import Availability
 from fairrec_gym.engine.schedule import Queue
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 
 # Stands for "no item" or "no group" in an array of integers.
 EMPTY = -1

@@ -13,7 +13,7 @@ from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.engine.schedule import Schedule
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Part
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.visible import Visible
 

@@ -19,10 +19,11 @@ from fairrec_gym.engine.rewards import load_reward
 from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
+from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.groups import GROUPINGS
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.settings import SOURCES, WorldSettings
 
 FIXED_BY_ID = ("env_id", "dataset", "task")
@@ -95,8 +96,8 @@ class EnvConfig:
 
     def keywords(self) -> dict[str, Any]:
         """Every keyword as JSON, with absolute paths. Data that was given in memory is left out."""
-        values = {name: value for name, value in self.values().items() if name not in self.in_memory}
-        del values["user_groups"]  # Agents read these keywords, and it decides no result.
+        left_out = {*self.in_memory, *with_role(Role.REPORT)}
+        values = {name: value for name, value in self.values().items() if name not in left_out}
         for name in SOURCES:
             source = values.get(name)
             if source is not None and not (name == "groups" and source in GROUPINGS):

@@ -13,11 +13,12 @@ from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.episode_length import alike_visits, check_alike
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import ColumnsNeeded, InputError
+from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
 from fairrec_gym.records.origin import POSITIONAL_COLUMNS, Origin
+from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.build import World, load_world
 from fairrec_gym.world.cache import digest
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.settings import SOURCES, VECTORS, WorldSettings, of_world
 from fairrec_gym.world.visible import Visible
 
@@ -55,8 +56,7 @@ class Scenario:
         by_text = world.identity.whole_by_text
         by_text = digest(by_text, *user_code.by_text([code])) if code else by_text
         origin = Origin(fingerprint, config.keywords(), config.in_memory, code)
-        # The file of ratings holds the hidden ones too, so agents are not told where it is.
-        withheld = ["ratings"] if config.world.dataset == "custom" else []
+        withheld = [name for name in with_role(Role.WITHHELD) if getattr(config.world, name) is not None]
         settings = {name: value for name, value in origin.keywords.items() if name not in withheld}
         told = replace(origin, keywords=settings, in_memory=sorted({*origin.in_memory, *withheld}))
         visible = replace(

@@ -14,7 +14,7 @@ from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import current_name, name_of
 from fairrec_gym.report.variants import variant_text
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 
 Agents = str | type | Sequence[str | type] | Mapping[str, str | type]
 Vary = Mapping[str, Sequence[Any]]

@@ -16,8 +16,10 @@ from fairrec_gym.experiments import loaded_code
 from fairrec_gym.harness.registry import agent_class, build_agent, refusal, results_version, wanted_keywords
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
+from fairrec_gym.plugins import Role
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import user_code
+from fairrec_gym.settings import with_role
 from fairrec_gym.world.cache import digest
 from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
 from fairrec_gym.world.visible import Visible
@@ -29,7 +31,7 @@ _FIXED = {
     "users": "agents learn from train users and meet test users",
     "user_groups": "it changes no run, so there is nothing to vary",
 }
-_PER_RUN = ("env_id", "users", "world_seed")
+_PER_RUN = ("env_id", *with_role(Role.PER_RUN))
 
 
 @dataclass(frozen=True)

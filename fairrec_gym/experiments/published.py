@@ -11,8 +11,10 @@ from fairrec_gym.envs.config import EnvConfig, task_of
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
 from fairrec_gym.harness.registry import ITS_OWN, agent_class, is_ours, wanted_keywords
+from fairrec_gym.plugins import Role
 from fairrec_gym.report.rows import EFFORT, FACTS, Record, chosen_keywords, metric_columns
 from fairrec_gym.report.variants import typed
+from fairrec_gym.settings import with_role
 
 _PACKAGE = Path(__file__).parents[1]
 # setup.cfg installs the repository's benchmarks/results as the first.
@@ -20,7 +22,6 @@ FOLDER = (
     _PACKAGE / "published" if (_PACKAGE / "published").is_dir() else _PACKAGE.parent / "benchmarks/results"
 )
 _SETTINGS = ("keywords", "options", "results_version")
-_WITHOUT_EFFECT = ("titles",)
 
 Row = dict[str, Any]
 
@@ -80,7 +81,7 @@ def _resolved(key: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, 
         config = EnvConfig.of(key["env"], **wanted_keywords(cls, keywords))
     except InputError:
         return None
-    return {name: value for name, value in config.keywords().items() if name not in _WITHOUT_EFFECT}
+    return {name: value for name, value in config.keywords().items() if name not in with_role(Role.LABELS)}
 
 
 def _record(job: Job, row: Row) -> Record:

@@ -16,10 +16,9 @@ from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import MADE_BY, Agent
 from fairrec_gym.harness.registry import fixed_form, wanted_keywords
 from fairrec_gym.harness.scoring import play_agent, result_of
+from fairrec_gym.plugins import Role
+from fairrec_gym.settings import KEYWORDS, with_role
 from fairrec_gym.world.visible import Visible
-
-# The keywords that decide which ratings are hidden, and which users are tested.
-_VIEW = ("dataset", "world_seed", "protocol", "cold_start", "sample_density", "sample_skew")
 
 
 def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
@@ -85,9 +84,9 @@ def _check_what_it_holds(held: list[Any], scenario: Scenario) -> None:
 def _other_view(trained: dict[str, Any], scenario: Scenario, view: Visible | None = None) -> str | None:
     """Why what was trained under these keywords may have seen the scenario's hidden ratings, if it may."""
     asked = scenario.origin.keywords
-    for name in _VIEW:
-        if trained.get(name) != asked[name]:
-            return f"{name}={trained.get(name)!r}, and would be played with {name}={asked[name]!r}"
+    for name in with_role(Role.VIEW):
+        if (was := trained.get(name, KEYWORDS[name].default)) != asked[name]:
+            return f"{name}={was!r}, and would be played with {name}={asked[name]!r}"
     if view is not None and not np.array_equal(view.ratings.pairs, scenario.visible.ratings.pairs):
         return "other ratings"
     return None

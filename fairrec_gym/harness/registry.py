@@ -11,6 +11,8 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.models.simulator import Answers
+from fairrec_gym.plugins import Role
+from fairrec_gym.settings import with_role
 from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.visible import Visible
 
@@ -121,9 +123,9 @@ AGENTS = [
 ]
 # fmt: on
 # An agent is written for one form of action and observation.
-FORM: tuple[str, ...] = ("action", "observation", "observe_mask")
+FORM = with_role(Role.FORM)
 # What an agent may ask for. Any other keyword would give it another task than its rivals'.
-ITS_OWN = (*FORM, "candidates", "group_actions", "reward", "fairness_weight", "bound")
+ITS_OWN = with_role(Role.AGENT_MAY_SET)
 
 
 def agents_of(task: Task | type[Task] = Task) -> dict[str, AgentRow]:

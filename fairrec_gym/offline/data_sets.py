@@ -20,11 +20,11 @@ from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.checks import checksums
-from fairrec_gym.harness.registry import FORM
 from fairrec_gym.offline.log import Log
+from fairrec_gym.plugins import Role
 from fairrec_gym.records import storage
 from fairrec_gym.records.origin import earlier_rules
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.settings import of_world
 from fairrec_gym.world.visible import Visible
 
@@ -37,7 +37,6 @@ _EPISODES = "main_data.hdf5"
 _MINARI_ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
 _INFOS = {"probability": "probabilities", "scored": "scored", "user": "users", "item": "items"}
 # These change nothing in a log but its form of action, which is judged apart.
-_IMMATERIAL = (*FORM, "group_actions", "bound")
 
 
 def require(*modules: str) -> None:
@@ -154,7 +153,7 @@ def _folder(source: Path | str, visible: Visible) -> Path:
 def _keywords(visible: Visible) -> dict[str, Any]:
     """Those that the world's fingerprint does not judge."""
     names = ("task", *PlaySettings.keywords(), *visible.task.keywords())
-    return {name: visible.settings[name] for name in names if name not in _IMMATERIAL}
+    return {name: visible.settings[name] for name in names if name not in with_role(Role.SAME_STEPS)}
 
 
 def _minari_id(folder: Path) -> str | None:

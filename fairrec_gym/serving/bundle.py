@@ -21,10 +21,10 @@ from fairrec_gym.harness.runs import predictor_code
 from fairrec_gym.records import storage, user_code
 from fairrec_gym.records.origin import Origin
 from fairrec_gym.serving.fold_in import FoldIn
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.cache import Arrays, read_only
 from fairrec_gym.world.offers import Offers
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.visible import Visible
 
 RECORD = "recommender.json"

@@ -11,7 +11,7 @@ import numpy as np
 from fairrec_gym.data.ratings import Ratings, Vocabulary
 from fairrec_gym.models.encoders import mean_carried, pmf_ridges
 from fairrec_gym.models.factorization import ridge_regression, sides
-from fairrec_gym.world.split import MIN_LIKED
+from fairrec_gym.settings import MIN_LIKED
 from fairrec_gym.world.vectors import diversity_preference
 from fairrec_gym.world.visible import Visible
 

@@ -21,10 +21,10 @@ from fairrec_gym.serving.fold_in import Profile
 from fairrec_gym.serving.ledger import Ledger
 from fairrec_gym.serving.listings import with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import Identity, World
 from fairrec_gym.world.cache import digest, read_only
 from fairrec_gym.world.offers import Offers
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.vectors import similarity_vectors
 
 

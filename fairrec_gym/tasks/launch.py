@@ -21,9 +21,9 @@ from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Between
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import World
 from fairrec_gym.world.new_items import PARTS, claims, item_pools
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.visible import Visible
 

@@ -17,7 +17,9 @@ from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
 from fairrec_gym.models.bpmf import SelectionModel
 from fairrec_gym.models.simulator import Answers
+from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
+from fairrec_gym.settings import MIN_LIKED
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, digest, read_only
 from fairrec_gym.world.cold_start import with_newcomers
 from fairrec_gym.world.eligible import eligible_offers, playable
@@ -28,7 +30,7 @@ from fairrec_gym.world.offers import Offers
 from fairrec_gym.world.protocols import random_half
 from fairrec_gym.world.random_sample import random_hit_rate
 from fairrec_gym.world.settings import WorldSettings, default_simulator, of_world
-from fairrec_gym.world.split import MIN_LIKED, SPLITS, assign_roles, shuffle_items
+from fairrec_gym.world.split import SPLITS, assign_roles, shuffle_items
 from fairrec_gym.world.thin_sample import thin_sample
 from fairrec_gym.world.vectors import diversity_preference, fit_vectors, own_vectors, similarity_vectors
 from fairrec_gym.world.visible import Visible
@@ -67,8 +69,7 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
     seed = int(settings.world_seed)
     shuffled = cache(lambda: shuffle_items(dataset.ratings, seed))
     view_key = [triples, seed, settings.protocol, *_code(settings.protocol), *settings.sampling]
-    if settings.cold_start is not None:
-        view_key.append({"cold_start": int(settings.cold_start)})
+    view_key += settings.key(Role.VIEW)
 
     # Whatever can be refused is, before anything is fitted.
     view = _cached_for(settings.protocol, "view", view_key, lambda: _view(shuffled(), settings))

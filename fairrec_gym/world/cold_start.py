@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.world.split import MIN_LIKED, Roles
+from fairrec_gym.settings import MIN_LIKED
+from fairrec_gym.world.split import Roles
 
 
 def with_newcomers(visible: Ratings, roles: Roles, kept: int, rng: np.random.Generator) -> Ratings:

@@ -13,7 +13,8 @@ import numpy as np
 from fairrec_gym.data.ratings import Dataset, Ratings
 from fairrec_gym.draws import stream
 from fairrec_gym.errors import InputError, check_number
-from fairrec_gym.world.settings import MAX_GROUPS, WorldSettings
+from fairrec_gym.settings import MAX_GROUPS
+from fairrec_gym.world.settings import WorldSettings
 
 Grouping = tuple[np.ndarray, list[str]]  # each item's group (items,), and the groups' names
 POOL = "(others)"

@@ -1,4 +1,4 @@
-"""The keywords that decide a world."""
+"""A world's keywords, checked together, with the parts that they name."""
 
 from __future__ import annotations
 
@@ -10,25 +10,31 @@ from typing import Any
 from fairrec_gym import plugins
 from fairrec_gym.data.datasets import DATASETS, is_full_matrix
 from fairrec_gym.data.read_options import CatalogueOptions, ReadOptions
-from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
+from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.models import ENCODERS, SIMULATORS
 from fairrec_gym.models.bpmf import PosteriorSample, SelectionModel
 from fairrec_gym.models.simulator import RealAnswers, Simulator
+from fairrec_gym.plugins import Role
+from fairrec_gym.settings import KEYWORDS, WorldKeywords, with_role
 from fairrec_gym.world.new_items import WEIGHTS
 from fairrec_gym.world.protocols import PROTOCOLS, Protocol
-from fairrec_gym.world.split import MIN_LIKED
-from fairrec_gym.world.thin_sample import DEFAULT_SKEW, MOST_SKEW
+from fairrec_gym.world.thin_sample import DEFAULT_SKEW
 
-MAX_GROUPS = 1000
-VECTORS = ("user_vectors", "item_vectors")
-# Keywords that name a file or hold its contents.
-SOURCES = ("ratings", "groups", "titles", "eligible", *VECTORS)
+VECTORS, SOURCES = with_role(Role.FILE_PER_WORLD), with_role(Role.FILE)
+JUDGED_BY_FINGERPRINT = with_role(Role.MANY_SPELLINGS)
+# The fingerprint and the cache hold these, or what comes of them, in places of their own. Any other keyword
+# of the view or the world enters by its name, so a new one need not be listed.
+_IN_KEYS_ALREADY = {
+    *("dataset", "protocol", "world_seed", "sample_density", "sample_skew", "simulator", "encoder"),
+    *("ratings", "eligible", "user_vectors", "item_vectors", "groups", "group_count", "weights"),
+    *JUDGED_BY_FINGERPRINT,
+}
 SEED_MARK = "{world_seed}"
 # The data sets whose ids have rare_items="parabola". It does not turn up on them.
 PARABOLA_DATASETS = ("ml-100k", "ml-1m", "coat", "yahoo-r3", "synthetic")
 
 
-def is_per_world(source: Any) -> bool:
+def is_per_world(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and SEED_MARK in os.fspath(source)
 
 
@@ -38,42 +44,19 @@ def of_world(source: Any, world_seed: int) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class WorldSettings:
-    dataset: str = "custom"
-    ratings: Any = None
-    titles: Any = None
-    eligible: Any = None
-    protocol: str = "strict"
-    simulator: str | None = None  # None is `default_simulator`
-    rare_items: str | None = None  # None is "peers", but for `PARABOLA_DATASETS`
-    sample_density: float | None = None  # These two are a full matrix's alone.
-    sample_skew: float | None = None
-    encoder: str = "pmf"
-    user_vectors: Any = None
-    item_vectors: Any = None
-    groups: Any = "geometric"
-    group_count: int = 5
-    weights: Any = None
-    world_seed: int = 0
-    cold_start: int | None = None  # how many ratings of each validation and test user stay visible
-    user_groups: Any = None  # for reporting alone
+class WorldSettings(WorldKeywords):
     # The fields of these are keywords too.
     reading: ReadOptions = field(default_factory=ReadOptions)
     catalogue: CatalogueOptions = field(default_factory=CatalogueOptions)
     simulator_part: Simulator = field(kw_only=True)
 
     def __post_init__(self) -> None:
+        plugins.check_fields(self)
         check_choice("dataset", self.dataset, [*DATASETS, "custom"])
         check_choice("encoder", self.encoder, ENCODERS)
-        if self.rare_items is not None:
-            check_choice("rare_items", self.rare_items, ("peers", "parabola"))
         if isinstance(self.simulator_part, PosteriorSample | SelectionModel):
             usual = "parabola" if self.dataset in PARABOLA_DATASETS else "peers"
             self.simulator_part.by_peers = (self.rare_items or usual) == "peers" and not self.reading.feedback
-        check_whole("group_count", self.group_count, 2, MAX_GROUPS)
-        check_whole("world_seed", self.world_seed, 0, 2**32 - 1)
-        if self.cold_start is not None:
-            check_whole("cold_start", self.cold_start, MIN_LIKED, 10**6)
         if self.dataset == "custom" and self.ratings is None:
             raise InputError("A Custom environment needs ratings=, a file or a data frame.")
         if self.dataset != "custom" and (self.ratings is not None or self.reading != ReadOptions()):
@@ -94,10 +77,7 @@ class WorldSettings:
             check_choice("weights", self.weights, WEIGHTS)
         if self.simulator == "implicit":
             raise InputError('simulator="implicit" is for purchases or plays alone. Set feedback="implicit".')
-        if self.is_full_matrix:
-            check_number("sample_density", self.sample_density, 0.001, 1)
-            check_number("sample_skew", self.sample_skew, 0, MOST_SKEW)
-        elif self.has_real_answers or (self.sample_density, self.sample_skew) != (None, None):
+        if not self.is_full_matrix and (self.has_real_answers or self.sampling):
             raise InputError(
                 'sample_density=, sample_skew= and simulator="real" are for a full matrix: KuaiRec or '
                 'Jester. For real answers from any other log, use protocol="logged".'
@@ -113,18 +93,25 @@ class WorldSettings:
         simulator = plugins.load("simulator", name, SIMULATORS)
         if not (isinstance(simulator, type) and issubclass(simulator, Simulator)):
             raise InputError(f"simulator={name!r} is not a subclass of fairrec_gym.Simulator.")
-        values: dict[str, Any] = _among(keywords, cls) | {"simulator": None if name == default else name}
-        values |= {part: options(**_among(keywords, options)) for part, options in _OPTIONS.items()}
+        values = _among(keywords, WorldKeywords) | {"simulator": None if name == default else name}
         if is_full_matrix(dataset):
             sampling = {"sample_density": DATASETS[dataset].sample_density, "sample_skew": DEFAULT_SKEW}
             values |= {name: usual for name, usual in sampling.items() if values.get(name) is None}
-        return cls(**values, simulator_part=simulator.from_keywords(keywords))
+        return cls(
+            **values,
+            reading=ReadOptions(**_among(keywords, ReadOptions)),
+            catalogue=CatalogueOptions(**_among(keywords, CatalogueOptions)),
+            simulator_part=simulator.from_keywords(keywords),
+        )
 
     def own_keywords(self) -> dict[str, Any]:
-        values = _among(vars(self), type(self))
-        for part in _OPTIONS:
-            values |= asdict(getattr(self, part))
-        return values
+        return _among(vars(self), WorldKeywords) | asdict(self.reading) | asdict(self.catalogue)
+
+    def key(self, role: Role) -> list[dict[str, object]]:
+        """What the keywords with this role add to a key by name. At its default, a keyword adds nothing."""
+        names = [name for name in with_role(role) if name not in _IN_KEYS_ALREADY]
+        values = self.own_keywords()
+        return [{name: values[name]} for name in names if values[name] != KEYWORDS[name].default]
 
     def keywords(self) -> dict[str, Any]:
         """With the simulator's."""
@@ -156,7 +143,7 @@ class WorldSettings:
     @property
     def sampling(self) -> list[float]:
         """The density and skew of a full matrix's thin sample. Empty for any other data."""
-        return [abs(float(value)) for value in (self.sample_density, self.sample_skew) if value is not None]
+        return [abs(value) for value in (self.sample_density, self.sample_skew) if value is not None]
 
 
 def default_simulator(dataset: str, protocol: str, feedback: str | None) -> str:
@@ -164,17 +151,8 @@ def default_simulator(dataset: str, protocol: str, feedback: str | None) -> str:
     return "real" if is_full_matrix(dataset) else own
 
 
-# The fields of `WorldSettings` that hold a dataclass of keywords.
-_OPTIONS: dict[str, Any] = {"reading": ReadOptions, "catalogue": CatalogueOptions}
-# Two values of one of these may well give the same world.
-JUDGED_BY_FINGERPRINT = ["rare_items"] + [
-    field.name for options in _OPTIONS.values() for field in fields(options)
-]
-
-
-def _among(keywords: Mapping[str, Any], settings: Any) -> dict[str, Any]:
-    names = [field.name for field in fields(settings) if field.name not in (*_OPTIONS, "simulator_part")]
-    return {name: keywords[name] for name in names if name in keywords}
+def _among(keywords: Mapping[str, object], settings: type) -> dict[str, Any]:
+    return {field.name: keywords[field.name] for field in fields(settings) if field.name in keywords}
 
 
 def _protocol(name: str) -> Protocol:

@@ -9,9 +9,9 @@ import numpy as np
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
 from fairrec_gym.errors import InputError
+from fairrec_gym.settings import MIN_LIKED
 
 SPLITS = ("train", "validation", "test")
-MIN_LIKED = 2
 FEW_TEST_USERS = 100
 
 

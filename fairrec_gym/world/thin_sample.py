@@ -6,7 +6,7 @@ import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
 
-DEFAULT_SKEW, MOST_SKEW = 1.0, 4.0
+DEFAULT_SKEW = 1.0
 LIKED_WEIGHT = 2.0
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from fairrec_gym.data.negative_sampling import with_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.ranking.lists import discounts
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 
 
 @dataclass(frozen=True, eq=False, repr=False)

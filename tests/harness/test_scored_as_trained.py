@@ -19,7 +19,7 @@ from fairrec_gym import InputError, evaluate, load_run, make_sb3_vec, train
 from fairrec_gym.agents import A2Fair
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.experiments.bench import bench
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 from tests.experiments.sweeps import FAIRREC
 from tests.harness import mistakes
 from tests.logs import SYNTHETIC, synthetic

@@ -14,8 +14,8 @@ from fairrec_gym.engine.candidates import Candidates
 from fairrec_gym.engine.state import State
 from fairrec_gym.engine.top import best_slots
 from fairrec_gym.errors import InputError
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import World
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.visible import Visible
 
 

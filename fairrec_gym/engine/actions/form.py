@@ -12,8 +12,8 @@ from fairrec_gym.engine import state_observation
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.state import State
 from fairrec_gym.errors import InputError
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import World
-from fairrec_gym.world.play import PlaySettings
 from fairrec_gym.world.visible import Visible
 
 

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices
 from fairrec_gym.engine.availability import Allowed
-from fairrec_gym.world.play import PlaySettings
+from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.visible import Visible
 
 
