@@ -19,8 +19,9 @@ from fairrec_gym.errors import check_number
 from fairrec_gym.harness.predictor import SHORTLIST, Predictor, Updater
 from fairrec_gym.harness.training import Training
 from fairrec_gym.records import user_code
+from fairrec_gym.records.digests import digest
 from fairrec_gym.tasks.engagement import Fatigue, Patience
-from fairrec_gym.world.cache import Arrays, digest
+from fairrec_gym.world.cache import Arrays
 from fairrec_gym.world.scores import relevance_gain, shrunk_means
 from fairrec_gym.world.visible import Visible
 

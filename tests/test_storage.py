@@ -8,12 +8,13 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from typing_extensions import TypedDict
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.records.storage import Store, claimed, replacing, write, write_csv, write_rows
 from tests.limits import disk_full_after
 
-STORE = Store("Delete it.", fields=("score",))
+STORE = Store(TypedDict("Scored", {"score": int}), "Delete it.")
 WRITERS = {
     "text": lambda path: write(path, "λ" * 500),
     "rows": lambda path: write_rows(path, ["n"], ([n] for n in range(500))),
@@ -99,7 +100,7 @@ def test_a_held_lock_refuses_or_is_waited_for(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.json", "a.json.gz"])
 def test_an_older_document_is_migrated_and_a_newer_one_refused(name, tmp_path):
-    newer = Store("", ("return",), [lambda old: {"return": old["score"]}])
+    newer = Store(TypedDict("Renamed", {"return": int}), "", [lambda old: {"return": old["score"]}])
     assert STORE.read_or_make(tmp_path / name, lambda: {"score": 1}) == {"score": 1}
     assert newer.read_or_make(tmp_path / name, lambda: {"return": 2}) == {"return": 1}
     newer.write(tmp_path / name, {"return": 2})
@@ -113,6 +114,7 @@ def test_an_older_document_is_migrated_and_a_newer_one_refused(name, tmp_path):
         ("a.json", b"{"),
         ("a.json", b"[1]"),
         ("a.json", b'{"format": 1}'),
+        ("a.json", b'{"score": "high"}'),
         ("a.json", b'{"format": "x", "score": 1}'),
         ("a.json.gz", b"{}"),
         ("a.json.gz", gzip.compress(json.dumps({"score": 1}).encode(), mtime=0)[:-9]),

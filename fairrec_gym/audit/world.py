@@ -15,16 +15,13 @@ from fairrec_gym.draws import stream
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.models.bpmf import SelectionModel
-from fairrec_gym.records import storage
+from fairrec_gym.records import migrations, storage
 from fairrec_gym.world.build import log_part
 from fairrec_gym.world.log import read_dataset
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.split import shuffle_items
 
-_STORE = storage.Store(
-    "Run the audit again.",
-    migrations=(lambda audit: audit | {"transfer": None}, lambda audit: audit | {"by_count": None}),
-)
+_STORE = storage.Store(storage.Document, "Run the audit again.", migrations.AUDITS)
 # Of a full matrix: enough to measure a hit rate to within a point.
 _RANDOM_PAIRS = 20_000
 

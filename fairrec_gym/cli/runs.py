@@ -208,7 +208,7 @@ def _by_user_group(result: "Result") -> dict[str, Any]:
 def _print_training(run: "Run") -> None:
     training = run.training
     text = f"Training took {training['steps_taken']:,} of {training['steps']:,} steps"
-    if training["cpu_seconds"] is not None:  # Format 1 did not record these.
+    if training["cpu_seconds"] is not None:
         text += f", {training['validation_steps']:,} validation steps"
         text += f" and {training['cpu_seconds']:.1f} CPU seconds"
     typer.echo(f"{text}.")

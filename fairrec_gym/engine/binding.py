@@ -17,7 +17,7 @@ from fairrec_gym.compiled import NO_WRAPPERS, inlined, jit, kernel
 from fairrec_gym.engine import step
 from fairrec_gym.plugins import name_of
 from fairrec_gym.records import user_code
-from fairrec_gym.world.cache import digest
+from fairrec_gym.records.digests import digest
 
 _ENTRY_POINTS = ("restart", "advance")
 _PACKAGE = Path(__file__).parents[1]

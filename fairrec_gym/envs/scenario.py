@@ -12,13 +12,13 @@ from fairrec_gym.engine import meter
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.episode_length import alike_visits, check_alike
 from fairrec_gym.envs.ids import preset
-from fairrec_gym.errors import ColumnsNeeded, InputError
+from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Role
-from fairrec_gym.records import user_code
-from fairrec_gym.records.origin import POSITIONAL_COLUMNS, Origin
+from fairrec_gym.records import migrations, user_code
+from fairrec_gym.records.digests import fingerprint_of
+from fairrec_gym.records.origin import Origin
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.build import World, load_world
-from fairrec_gym.world.cache import digest
 from fairrec_gym.world.settings import SOURCES, VECTORS, WorldSettings, of_world
 from fairrec_gym.world.visible import Visible
 
@@ -52,9 +52,7 @@ class Scenario:
             task = replace(task, visits=visits)  # type: ignore[call-arg]
         config = replace(config, task=task, play=play)
         code = config.code()
-        fingerprint = digest(world.identity.whole, code) if code else world.identity.whole
-        by_text = world.identity.whole_by_text
-        by_text = digest(by_text, *user_code.by_text([code])) if code else by_text
+        fingerprint = fingerprint_of(world.identity.whole, code) if code else world.identity.whole
         origin = Origin(fingerprint, config.keywords(), config.in_memory, code)
         withheld = [name for name in with_role(Role.WITHHELD) if getattr(config.world, name) is not None]
         settings = {name: value for name, value in origin.keywords.items() if name not in withheld}
@@ -66,7 +64,6 @@ class Scenario:
             play=config.play,
             task=task,
             origin=told,
-            text_fingerprint=by_text,
         )
         return cls(config, replace(world, visible=visible), origin)
 
@@ -80,20 +77,15 @@ class Scenario:
             rest = {name: value for name, value in keywords.items() if name not in answering}
             return cls.load(cls.matching(origin, env_id, **rest).config.but(**answering), is_stored=True)
         config = _matching_config(origin, env_id, keywords)
-        try:
-            scenario = cls.load(config, is_stored=True)
-        except ColumnsNeeded:
-            if not origin.columns_by_position:
-                raise
-            columns = POSITIONAL_COLUMNS | (origin.keywords["columns"] or {})
-            scenario = cls.load(
-                EnvConfig.from_keywords(config.values() | {"columns": columns}), is_stored=True
-            )
+        scenario = migrations.reloaded(
+            vars(origin),
+            lambda changes: cls.load(config.but(**changes) if changes else config, is_stored=True),
+        )
         if edited := user_code.changed(origin.code, scenario.origin.code):
             raise InputError(
                 f"It was trained with another version of {edited}. Put that version back, or train it again."
             )
-        if not scenario.visible.has_fingerprint(origin.fingerprint):
+        if not migrations.is_same_world(origin.fingerprint, scenario.origin.fingerprint):
             was, now = origin.keywords, config.keywords()
             names = [name for name in config.world.keywords() if name in was]
             changed = [f"{name}={was[name]!r}" for name in names if was[name] != now.get(name)]

@@ -16,7 +16,7 @@ from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.experiments.entrants import Agents, Vary, entrants, settings, with_ours
 from fairrec_gym.experiments.plan import Entrant, Job, Plan
 from fairrec_gym.experiments.published import Published
-from fairrec_gym.experiments.sweep import as_stored, check_workers, complete
+from fairrec_gym.experiments.sweep import check_workers, complete
 from fairrec_gym.experiments.sweep_folder import USER_GROUPS, WEIGHTS, SweepFolder
 from fairrec_gym.harness.registry import agents_of, main_agents, online_agents
 from fairrec_gym.report.files import BENCH_FILES, REPORT, write_bench_files
@@ -103,7 +103,7 @@ def bench(
         list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports
     )
     with plan.running():
-        plan, jobs = as_stored(folder, plan) or (plan, plan.jobs())
+        jobs = plan.jobs()
         # They are joined to the finished runs, so no worker sees them and no run is made again for them.
         grouped = {env: _user_groups(plan, env, people) for env in ids if people is not None}
         shipped = Published() if published else None

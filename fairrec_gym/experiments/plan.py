@@ -19,8 +19,8 @@ from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import Role
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import user_code
+from fairrec_gym.records.digests import digest
 from fairrec_gym.settings import with_role
-from fairrec_gym.world.cache import digest
 from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
 from fairrec_gym.world.visible import Visible
 

@@ -3,19 +3,16 @@
 import sys
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
-from fairrec_gym.errors import ColumnsNeeded, InputError, check_whole
-from fairrec_gym.experiments.format_1 import source_digest
+from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.experiments.local_workers import run_locally
 from fairrec_gym.experiments.plan import RESULTS_VERSION, Job, Plan, users_classes
 from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.ray_workers import check_ray, run_on_ray
 from fairrec_gym.experiments.sweep_folder import SweepFolder, file_label, run_file
 from fairrec_gym.experiments.worker import Failure, run_job
-from fairrec_gym.records import user_code
-from fairrec_gym.records.origin import POSITIONAL_COLUMNS
+from fairrec_gym.records import migrations, user_code
 from fairrec_gym.report.tables import one_line
 from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.settings import JUDGED_BY_FINGERPRINT
@@ -37,27 +34,6 @@ def check_workers(workers: int | None, ray: str | None, device: str) -> None:
         from fairrec_gym.harness.sb3.resources import choose_device
 
         choose_device(device)
-
-
-def as_stored(folder: SweepFolder, plan: Plan) -> tuple[Plan, list[Job]] | None:
-    """The plan under an earlier format's rules, if the folder holds all its runs in such a format.
-
-    A run that is still to be made gets today's rules, unless the user asks for others.
-    """
-    old = [run for run in folder.records() if "earlier_rules" in run and run["key"]["env"] in plan.envs]
-    rules = {name: value for record in old for name, value in record["earlier_rules"].items()}
-    if not rules:
-        return None
-    rules |= plan.keywords
-    plan = replace(plan, keywords=rules)
-    try:
-        jobs = plan.jobs()
-    except ColumnsNeeded:
-        columns = POSITIONAL_COLUMNS | (old[0]["key"]["keywords"]["columns"] or {})
-        plan = replace(plan, keywords=rules | {"columns": columns})
-        jobs = plan.jobs()
-    files = {run_file(record["key"]) for record in old}
-    return (plan, jobs) if all(run_file(job.key) in files for job in jobs) else None
 
 
 def complete(
@@ -136,7 +112,7 @@ def _check_same_settings(
     # Under another setting an agent's own keywords may rightly differ, but its class and options may not.
     by_label = {(job.key["env"], job.key["label"]): job.key for job in jobs}
     envs = {job.key["env"] for job in jobs}
-    shared_keys: dict[tuple[str, int, str], tuple[dict[str, Any], str]] = {}
+    shared_keys: dict[tuple[str, int, str], dict[str, Any]] = {}
     for key in stored:
         path, env = folder.path / run_file(key), key["env"]
         # Another environment may have keywords of its own, but no other budget.
@@ -146,10 +122,9 @@ def _check_same_settings(
         if env in envs:
             world = env, key["seed"], variant_text(key["setting"])
             if world not in shared_keys:
-                scenario = plan.scenario(env, key["seed"], key["setting"])
-                shared_keys[world] = plan.shared_key(scenario), scenario.visible.text_fingerprint
-            shared, text_fingerprint = shared_keys[world]
-            if key["world"] == text_fingerprint:
+                shared_keys[world] = plan.shared_key(plan.scenario(env, key["seed"], key["setting"]))
+            shared = shared_keys[world]
+            if migrations.is_same_world(key["world"], shared["world"]):
                 key = key | {"world": shared["world"]}
             # A keyword that the stored run lacks is newer than it.
             ignored = JUDGED_BY_FINGERPRINT if key["world"] == shared["world"] else []
@@ -164,7 +139,7 @@ def _check_same_settings(
                 wanted |= _among(now, "agent_keywords", *(["results_version"] if is_growing else []))
             difference = (
                 _difference(key, wanted)
-                or _code_difference(plan, key, entrants.get(_row(key)), is_growing)
+                or _code_difference(plan, key, entrants.get(_row(key)))
                 or _difference(key, _among(by_file.get(run_file(key), key), "data"))
             )
             if difference:
@@ -174,22 +149,15 @@ def _check_same_settings(
                 )
 
 
-def _code_difference(
-    plan: Plan, stored: dict[str, Any], wanted: dict[str, Any] | None, is_growing: bool
-) -> str | None:
+def _code_difference(plan: Plan, stored: dict[str, Any], wanted: dict[str, Any] | None) -> str | None:
     """Without `wanted`, which is the key of the same row in this sweep, only the agent's code is judged."""
-    if stored["code"] is not None:
-        was = stored["code"]
-        now = wanted["code"] if wanted else was | plan.code_of(stored["agent"], stored["options"])
-        if not any(map(user_code.is_scripts, users_classes(stored["agent"], stored["options"]))):
-            # A run that a worker made has no digest of values in memory, so its files alone are judged.
-            either = dict.fromkeys((was.keys() ^ now.keys()) & {"__main__"}, "")
-            was, now = was | either, now | either
-        return _difference({"code": was}, {"code": now})
-    if stored["source"] is not None and is_growing:
-        return f"release {stored['version']}, which chose its checkpoints by another rule and checked less"
-    is_same = stored["source"] == source_digest(stored["agent"])
-    return None if is_same else "another version of the agent's source"
+    was = stored["code"]
+    now = wanted["code"] if wanted else was | plan.code_of(stored["agent"], stored["options"])
+    if not any(map(user_code.is_scripts, users_classes(stored["agent"], stored["options"]))):
+        # A run that a worker made has no digest of values in memory, so its files alone are judged.
+        either = dict.fromkeys((was.keys() ^ now.keys()) & {"__main__"}, "")
+        was, now = was | either, now | either
+    return _difference({"code": was}, {"code": now})
 
 
 def _row(key: dict[str, Any]) -> tuple[str, str, str]:

@@ -9,44 +9,17 @@ from typing import Any
 
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.errors import InputError
-from fairrec_gym.experiments import format_1
 from fairrec_gym.experiments.worker import Failure
-from fairrec_gym.records import storage
-from fairrec_gym.records.origin import earlier_rules
+from fairrec_gym.records import migrations, storage
 from fairrec_gym.report.variants import variant_text
 
 Record = dict[str, Any]
 
-
-def _under_earlier_rules(record: Record, written_in: int, **added: Any) -> Record:
-    key = record["key"]
-    rules = earlier_rules(key["keywords"], written_in) | record.get("earlier_rules", {})
-    return record | {"key": key | {"keywords": key["keywords"] | rules | added}, "earlier_rules": rules}
-
-
-def _from_format_2(record: Record) -> Record:
-    return _under_earlier_rules(record, 2, bound=None) | {"missed_bound": False}
-
-
-def _from_format_3(record: Record) -> Record:
-    """Its group spread left out the groups that were never shown."""
-    summary = record["summary"]
-    is_starved = "group_spread" in summary and summary["worst_off"] == 0
-    # A position with no attention shows a group and gives it no exposure. No published row has one.
-    if is_starved and (record["published"] or 0 in record["groups"]["distinct_items"]):
-        summary = summary | {"group_spread": 0.0}
-    return _under_earlier_rules(record, 3) | {"summary": summary}
-
-
-_STORE = storage.Store(
-    "Delete it, and that run is made again.",
-    ("key", "summary", "published"),
-    (format_1.migrate, _from_format_2, _from_format_3),
-)
+_STORE = storage.Store(Record, "Delete it, and that run is made again.", migrations.BENCHMARK_RUNS)
 _MARK = ".fairrec-sweep"
 _FAILED = "failed.txt"
 WEIGHTS, USER_GROUPS = "weights", "user_groups.json"
-_GROUPS_STORE = storage.Store("Delete it, and give user_groups= again.", ("envs",))
+_GROUPS_STORE = storage.Store(Record, "Delete it, and give user_groups= again.")
 
 
 class SweepFolder:
@@ -135,7 +108,7 @@ def file_label(key: dict[str, Any]) -> str:
 
 def _run_path(key: dict[str, Any]) -> Path:
     parts, setting = [file_label(key), f"seed{key['seed']}"], key["setting"]
-    if "fairness_weight" in setting:  # Stored runs have had this name since format 1.
+    if "fairness_weight" in setting:
         parts.append(f"weight{float(setting['fairness_weight'])}")
     elif setting:
         parts.append(storage.file_name(variant_text(setting)))

@@ -1,6 +1,5 @@
 """What must hold of a trained agent before its run counts as finished."""
 
-import hashlib
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,19 +15,11 @@ from fairrec_gym.evaluation import generators
 from fairrec_gym.evaluation.copies import Copies
 from fairrec_gym.evaluation.rollout import deal, play
 from fairrec_gym.harness.agent import Agent, learns
+from fairrec_gym.records.digests import bytes_digest, checksums
 
 _REPLAYED_USERS = 100
 # Two plays of one random policy differ by this many standard errors about once in a million.
 _SURE = 5.0
-
-
-def checksums(folder: Path) -> dict[str, str]:
-    """The SHA-256 of each file under `folder`."""
-    found = {}
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        with path.open("rb") as file:
-            found[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
 
 
 class UpdateWatch:
@@ -82,7 +73,7 @@ def check_saved(agent: Agent, build: Callable[[], Agent], validation: Scenario) 
 def sample_digest(agent: Agent, validation: Scenario) -> str:
     """Names what the agent shows to a fixed sample of validation users."""
     items = _play_sample(Copies(agent).make(), validation).steps["item"]
-    return hashlib.sha256(items.astype("<i8").tobytes()).hexdigest()[:16]
+    return bytes_digest(items.astype("<i8").tobytes())
 
 
 def _play_sample(copy: Agent, validation: Scenario) -> Trajectories:

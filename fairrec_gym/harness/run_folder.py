@@ -5,78 +5,20 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.checks import checksums
 from fairrec_gym.records import storage
-from fairrec_gym.records.origin import Origin, earlier_rules
-
-Record = dict[str, Any]
+from fairrec_gym.records.digests import checksums
+from fairrec_gym.records.formats import RUNS, RunRecord
 
 RECORD = "run.json"
 _LOCK = ".lock"
 _CHECKPOINTS, _LOGS = f"checkpoint-{'[0-9a-f]' * 8}-*", f"logs-{'[0-9a-f]' * 8}"
 # What a first write that failed may have left.
 _LEFTOVERS = (_LOCK, storage.SCRATCH_PREFIX)
-_ORIGIN = {
-    "world": "fingerprint",
-    "keywords": "keywords",
-    "in_memory": "in_memory",
-    "env_code": "code",
-    "columns_by_position": "columns_by_position",
-}
-
-
-def origin_fields(origin: Origin) -> Record:
-    return {name: getattr(origin, field) for name, field in _ORIGIN.items()}
-
-
-def origin_of(record: Record) -> Origin:
-    return Origin(**{field: record[name] for name, field in _ORIGIN.items()})
-
-
-def _from_format_1(record: Record) -> Record:
-    """None stands for what that format did not record."""
-    unknown = dict.fromkeys(("agent_code", "checksums", "validation_steps", "cpu_seconds", "failure"))
-    checkpoint = record["checkpoint"]
-    kept = None if checkpoint is None else int(checkpoint.rpartition("-")[2]) - 1
-    origin = Origin.from_stored((record["world"], record["keywords"]))
-    return record | unknown | origin_fields(origin) | {"kept": kept, "scalars": {}}
-
-
-def earlier_options(record: Record) -> dict[str, Any]:
-    """The options under which an agent of format 2, or of a served folder's format 1, acts as it did."""
-    rules = [
-        ("predictor", "visible", ("price", "mmr", "fairco", "p-mmf", "frank-wolfe")),
-        ("shortlist", None, ("mmr", "item-ranker")),
-        ("capped", 1, ("p-mmf",)),
-        ("whole_budget", 0, ("p-mmf",)),
-    ]
-    return record["options"] | {name: value for name, value, agents in rules if record["agent"] in agents}
-
-
-def _from_format_2(record: Record) -> Record:
-    keywords = record["keywords"] | earlier_rules(record["keywords"], 2)
-    return record | {"keywords": keywords, "options": earlier_options(record), "sample": None, "device": None}
-
-
-def _from_format_3(record: Record) -> Record:
-    return record | {"keywords": record["keywords"] | earlier_rules(record["keywords"], 3)}
-
-
-_STORE = storage.Store(
-    "Train it again.",
-    fields=(
-        *("agent", "agent_code", "options", "env", *_ORIGIN),
-        *("seed", "steps", "steps_taken", "validation_steps"),
-        *("cpu_seconds", "finished", "failure", "checkpoint", "checksums", "kept", "curve", "sample"),
-    ),
-    migrations=(_from_format_1, _from_format_2, _from_format_3),
-)
 
 
 class RunFolder:
@@ -99,7 +41,7 @@ class RunFolder:
             raise InputError(f"{self.path} is in use, and not by a run. Choose a new or empty folder.")
 
     @contextmanager
-    def claimed(self, record: Record, overwrite: bool) -> Iterator[None]:
+    def claimed(self, record: RunRecord, overwrite: bool) -> Iterator[None]:
         """A run that is being overwritten stays whole until the new one has its first checkpoint."""
         busy = f"Another run is being trained in {self.path}. Choose another folder."
         with storage.claimed(self.path / _LOCK, busy):
@@ -107,37 +49,35 @@ class RunFolder:
             self.write(record)
             yield
 
-    def keep(self, agent: Agent, record: Record) -> None:
+    def keep(self, agent: Agent, record: RunRecord) -> None:
         """As the checkpoint of the curve's last point."""
-        name = f"checkpoint-{self._token}-{len(record['curve'])}"
+        name = f"checkpoint-{self._token}-{len(record.curve)}"
         with storage.replacing(self.path / name) as scratch:
             scratch.mkdir()
             agent.save(scratch)
-        record |= {
-            "checkpoint": name,
-            "checksums": checksums(self.path / name),
-            "kept": len(record["curve"]) - 1,
-        }
+        record.checkpoint = name
+        record.checksums = checksums(self.path / name)
+        record.kept = len(record.curve) - 1
         self.write(record)
         for old in (*self.path.glob(_CHECKPOINTS), *self.path.glob(_LOGS)):
             if old.name not in (name, self.logs.name):
                 shutil.rmtree(old)
 
-    def write(self, record: Record) -> None:
-        if record["checkpoint"] is not None or not self._has_checkpoint():
-            _STORE.write(self.path / RECORD, record)
+    def write(self, record: RunRecord) -> None:
+        if record.checkpoint is not None or not self._has_checkpoint():
+            RUNS.write(self.path / RECORD, record)
 
-    def read(self) -> Record:
+    def read(self) -> RunRecord:
         if not (self.path / RECORD).is_file():
             raise InputError(f"{self.path} is not a run folder: it has no {RECORD}.")
-        return _STORE.read(self.path / RECORD)
+        return RUNS.read(self.path / RECORD)
 
-    def load_into(self, agent: Agent, record: Record) -> None:
-        if record["checkpoint"] is None:
+    def load_into(self, agent: Agent, record: RunRecord) -> None:
+        if record.checkpoint is None:
             raise InputError(f"The run in {self.path} stopped before its first checkpoint. Train it again.")
-        folder = self.path / record["checkpoint"]
+        folder = self.path / record.checkpoint
         try:
-            if record["checksums"] and not record["checksums"].items() <= checksums(folder).items():
+            if record.checksums and not record.checksums.items() <= checksums(folder).items():
                 raise OSError("its files are not those that were saved")
             agent.load(folder)
         except (OSError, SafetensorError) as error:
@@ -151,6 +91,6 @@ class RunFolder:
 
     def _has_failed(self) -> bool:
         try:
-            return bool(self.read()["failure"])
+            return bool(self.read().failure)
         except InputError:
             return False

@@ -6,7 +6,7 @@ import platform
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -26,10 +26,12 @@ from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.bound import keeps_bound
 from fairrec_gym.harness.checks import sample_digest
 from fairrec_gym.harness.registry import agent_class, build_agent, wanted_keywords
-from fairrec_gym.harness.run_folder import RunFolder, origin_fields, origin_of
+from fairrec_gym.harness.run_folder import RunFolder
 from fairrec_gym.harness.scoring import play_agent, result_of
 from fairrec_gym.harness.supervisor import Supervisor
 from fairrec_gym.records import user_code
+from fairrec_gym.records.formats import RunRecord
+from fairrec_gym.records.storage import Document
 
 _LIBRARIES = ("gymnasium", "numba", "numpy", "stable-baselines3", "torch")
 _TRAINING = ("steps", "steps_taken", "validation_steps", "cpu_seconds", "finished")
@@ -41,18 +43,25 @@ class Run:
 
     agent: Agent  # at its best checkpoint
     scenario: Scenario
-    record: dict[str, Any]  # the contents of run.json
+    stored: RunRecord
 
     @property
-    def training(self) -> dict[str, Any]:
+    def record(self) -> Document:
+        """The contents of run.json."""
+        return asdict(self.stored)
+
+    @property
+    def training(self) -> Document:
         """The budget, what training took, and whether it finished."""
-        return {name: self.record[name] for name in _TRAINING}
+        return {name: getattr(self.stored, name) for name in _TRAINING}
 
     @property
     def missed_bound(self) -> bool:
         """Whether the checkpoint that was kept costs more than `bound=` on validation users."""
         bound = self.scenario.config.play.bound
-        return bound is not None and not keeps_bound(self.record["curve"][self.record["kept"]]["cost"], bound)
+        if bound is None or self.stored.kept is None:
+            return False
+        return not keeps_bound(self.stored.curve[self.stored.kept]["cost"], bound)
 
     def evaluate(self, users: str = "test") -> Result:
         """Plays each of those users once: "test", "validation" or "train"."""
@@ -75,7 +84,7 @@ def train(
     *,
     steps: int | None = None,
     seed: int = 0,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
     out: Path | str | None = None,
     overwrite: bool = False,
     device: str = "auto",
@@ -111,7 +120,7 @@ def train_in(
     agent: str | type,
     steps: int,
     seed: int,
-    options: dict[str, Any],
+    options: Mapping[str, object],
     device: str,
     out: Path | str | None = None,
     overwrite: bool = False,
@@ -120,24 +129,29 @@ def train_in(
         raise InputError(f"Agents learn from the train users, not from users={scenario.config.play.users!r}.")
     cls = agent_class(agent, scenario.config.task)
     name = plugins.name_of(agent)
-    record = {
-        "agent": name,
-        "agent_code": agent_code(name) | predictor_code(options),
-        "options": as_json(options, "A saved run's options") if out is not None else {},
-        "env": scenario.config.env_id,
-        **origin_fields(scenario.origin),
-        "seed": seed,
-        "steps": steps,
-        "steps_taken": 0,
-        "validation_steps": 0,
-        "cpu_seconds": 0.0,
-        "device": device if "device" in inspect.signature(cls).parameters else "cpu",
-        "finished": False,
+    origin = scenario.origin
+    record = RunRecord(
+        agent=name,
+        agent_code=agent_code(name) | predictor_code(options),
+        options=as_json(options, "A saved run's options") if out is not None else {},
+        env=scenario.config.env_id,
+        world=origin.fingerprint,
+        keywords=origin.keywords,
+        in_memory=origin.in_memory,
+        env_code=origin.code,
+        seed=seed,
+        steps=steps,
+        device=device if "device" in inspect.signature(cls).parameters else "cpu",
+        curve=[],
+        scalars={},
+        versions=dict(_versions()),
+        columns_by_position=False,
+        steps_taken=0,
+        validation_steps=0,
+        cpu_seconds=0.0,
+        finished=False,
         **dict.fromkeys(("failure", "checkpoint", "checksums", "kept", "sample")),
-        "curve": [],
-        "scalars": {},
-        "versions": dict(_versions()),
-    }
+    )
     with ExitStack() as stack:
         folder = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         build = partial(build_agent, cls, scenario, seed, options, device)
@@ -156,20 +170,20 @@ def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto
     """
     folder = RunFolder(path)
     record = folder.read()
-    if record["failure"]:
-        raise InputError(f"The run in {folder.path} failed, and has no score. {record['failure']}")
-    scenario = Scenario.matching(origin_of(record), env_id, **keywords)
-    cls = agent_class(record["agent"], scenario.config.task)
-    code = agent_code(record["agent"]) | predictor_code(record["options"])
-    edited = record["agent_code"] and user_code.changed(record["agent_code"], code)
+    if record.failure:
+        raise InputError(f"The run in {folder.path} failed, and has no score. {record.failure}")
+    scenario = Scenario.matching(record.origin, env_id, **keywords)
+    cls = agent_class(record.agent, scenario.config.task)
+    code = agent_code(record.agent) | predictor_code(record.options)
+    edited = record.agent_code and user_code.changed(record.agent_code, code)
     refusal = InputError(
         f"The run in {folder.path} was trained with another version of {edited}. Put that version back, or "
         "train it again."
     )
     try:
-        agent = build_agent(cls, scenario, record["seed"], record["options"], device)
+        agent = build_agent(cls, scenario, record.seed, record.options, device)
         folder.load_into(agent, record)
-        if not edited or sample_digest(agent, scenario.but(users="validation")) == record["sample"]:
+        if not edited or sample_digest(agent, scenario.but(users="validation")) == record.sample:
             return Run(agent, scenario, record)
     except Exception as error:
         if not edited:
@@ -189,7 +203,7 @@ def predictor_code(options: Mapping[str, Any]) -> user_code.Digests:
     return agent_code(plugins.name_of(options.get("predictor") or ""))
 
 
-def as_json(options: Mapping[str, Any], whose: str) -> dict[str, Any]:
+def as_json(options: Mapping[str, object], whose: str) -> Document:
     """A predictor's class goes by its name."""
     named = dict(options)
     if isinstance(named.get("predictor"), type):

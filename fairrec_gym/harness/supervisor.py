@@ -21,10 +21,11 @@ from fairrec_gym.evaluation.metrics import summarise
 from fairrec_gym.evaluation.rollout import Policy, play
 from fairrec_gym.harness.agent import Agent, learns
 from fairrec_gym.harness.checks import UpdateWatch, check_saved, sample_digest
-from fairrec_gym.harness.run_folder import Record, RunFolder
+from fairrec_gym.harness.run_folder import RunFolder
 from fairrec_gym.harness.scoring import play_agent
 from fairrec_gym.harness.training import PolicyWith, Training, most_steps
 from fairrec_gym.progress import progress_bar
+from fairrec_gym.records.formats import RunRecord
 from fairrec_gym.world.build import World
 
 CHECKPOINTS = 10
@@ -34,7 +35,7 @@ _SCALAR_POINTS = 50
 class Supervisor:
     """`is_saved` says whether the folder outlives the run."""
 
-    def __init__(self, scenario: Scenario, folder: RunFolder, record: Record, is_saved: bool) -> None:
+    def __init__(self, scenario: Scenario, folder: RunFolder, record: RunRecord, is_saved: bool) -> None:
         self._scenario, self._validation = scenario, scenario.but(users="validation")
         self._folder, self._record, self._is_saved = folder, record, is_saved
         self._best, self._tenths_checked, self._validations = -math.inf, 0, 0
@@ -47,13 +48,13 @@ class Supervisor:
         _warm_up(world)
         self._build, self._cpu_at_start = build, _cpu_seconds()
         with ExitStack() as stack:
-            seed, budget = world.seed, record["steps"]
+            seed, budget = world.seed, record.steps
             self._meter = stack.enter_context(
                 meter.metering(world.identity, seed, budget, most_steps(budget))
             )
             self._agent = build()
             stack.enter_context(self._folder.claimed(record, overwrite))
-            self._bar = stack.enter_context(progress_bar(budget, f"Training {record['agent']}"))
+            self._bar = stack.enter_context(progress_bar(budget, f"Training {record.agent}"))
             if self._is_saved:
                 from tensorboard.summary import Writer
 
@@ -61,9 +62,11 @@ class Supervisor:
             try:
                 self._train()
             except InputError as error:
-                self._write(failure=str(error))
+                record.failure = str(error)
+                self._write()
                 raise
-            self._write(finished=True)
+            record.finished = True
+            self._write()
         self._folder.load_into(self._agent, record)
         return self._agent
 
@@ -87,7 +90,7 @@ class Supervisor:
         self._cpu_at_start -= seconds
 
     def on_report(self, scalars: dict[str, float], may_checkpoint: bool) -> None:
-        taken, budget = self._meter.steps, self._record["steps"]
+        taken, budget = self._meter.steps, self._record.steps
         self._bar.update(min(taken, budget) - self._bar.n)
         self._log(scalars)
         stretch = math.ceil(taken * _SCALAR_POINTS / budget)
@@ -105,7 +108,7 @@ class Supervisor:
         agent, record = self._agent, self._record
         self._updates = UpdateWatch(agent)
         try:
-            agent.learn(Training(self._scenario, record["steps"], record["seed"], self._meter, self))
+            agent.learn(Training(self._scenario, record.steps, record.seed, self._meter, self))
         finally:
             self._meter.check()  # A refusal in a subprocess may show here as a broken pipe, or not at all.
         self._checkpoint()
@@ -129,29 +132,28 @@ class Supervisor:
         )
         point = {name: metrics[name] for name in names}
         self._log({f"validation/{name}": value for name, value in point.items()})
-        self._record["curve"].append({"steps": self._meter.steps} | point)
+        self._record.curve.append({"steps": self._meter.steps} | point)
         score = self._agent.checkpoint_score(metrics)
         if math.isnan(score):
             raise InputError(f"{type(self._agent).__name__}.checkpoint_score() gave NaN.")
         if score >= self._best:
             self._best = score
-            if self._is_saved and self._record["agent_code"]:
-                self._record["sample"] = sample_digest(self._agent, self._validation)
+            if self._is_saved and self._record.agent_code:
+                self._record.sample = sample_digest(self._agent, self._validation)
             self._folder.keep(self._agent, self._record)
         self._write()
 
-    def _write(self, **outcome: Any) -> None:
-        self._record |= outcome | {
-            "steps_taken": self._meter.steps,
-            "validation_steps": self._meter.validation_steps,
-            "cpu_seconds": round(max(_cpu_seconds() - self._cpu_at_start, 0), 1),
-            "device": str(getattr(self._agent, "device", self._record["device"])),
-            "scalars": {
-                name: {"steps": list(sums), "value": [total / count for total, count in sums.values()]}
-                for name, sums in self._reported.items()
-            },
+    def _write(self) -> None:
+        record = self._record
+        record.steps_taken = self._meter.steps
+        record.validation_steps = self._meter.validation_steps
+        record.cpu_seconds = round(max(_cpu_seconds() - self._cpu_at_start, 0), 1)
+        record.device = str(getattr(self._agent, "device", record.device))
+        record.scalars = {
+            name: {"steps": list(sums), "value": [total / count for total, count in sums.values()]}
+            for name, sums in self._reported.items()
         }
-        self._folder.write(self._record)
+        self._folder.write(record)
 
     def _remember(self, scalars: dict[str, float], steps: int) -> None:
         """Averaged over stretches of the budget that are the same in every run. `steps` ends this one."""

@@ -23,7 +23,8 @@ from fairrec_gym.harness.bound import validation_score
 from fairrec_gym.harness.search import TRIALS, Grids, search
 from fairrec_gym.harness.sharing import Stage, shared_stages
 from fairrec_gym.progress import progress_bar
-from fairrec_gym.world.cache import Arrays, digest
+from fairrec_gym.records.digests import digest
+from fairrec_gym.world.cache import Arrays
 
 if TYPE_CHECKING:
     from fairrec_gym.envs.sb3 import FairRecVecEnv

@@ -61,9 +61,9 @@ def already_collected(
     folder: Path, agent: str, scenario: Scenario, steps: int, epsilon: float, seed: int
 ) -> dict[str, Any]:
     """The description of the data set in `folder`. It is refused unless this request would give the same."""
-    description = checked_description(folder, scenario.visible)
+    description: dict[str, Any] = dict(checked_description(folder, scenario.visible))
     asked = {"policy": agent, "policy_code": agent_code(agent), "epsilon": epsilon, "seed": seed}
-    different = [name for name, value in asked.items() if description.get(name, value) != value]
+    different = [name for name, value in asked.items() if description[name] != value]
     if not 0 <= steps - description["steps"] < scenario.config.play.horizon * scenario.config.task.visits:
         different.append("steps")
     if different:

@@ -19,18 +19,15 @@ from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
-from fairrec_gym.harness.checks import checksums
 from fairrec_gym.offline.log import Log
 from fairrec_gym.plugins import Role
-from fairrec_gym.records import storage
-from fairrec_gym.records.origin import earlier_rules
+from fairrec_gym.records import migrations, storage
+from fairrec_gym.records.digests import checksums
+from fairrec_gym.records.formats import DATA_SETS, DataSetDescription
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.settings import of_world
 from fairrec_gym.world.visible import Visible
 
-Description = dict[str, Any]
-
-FORMAT = 3
 _OURS = "fairrec_gym"  # our entry in Minari's metadata
 _METADATA = "metadata.json"
 _EPISODES = "main_data.hdf5"
@@ -50,7 +47,7 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"{folder} exists. Choose a new folder for the data set.")
 
 
-def write_data_set(folder: Path, log: Log, scenario: Scenario, logging: dict[str, Any]) -> Description:
+def write_data_set(folder: Path, log: Log, scenario: Scenario, logging: storage.Document) -> storage.Document:
     """Whole or not at all. `scenario` replays the log, and `logging` tells how it was collected."""
     import minari
     from minari.dataset.minari_storage import MinariStorage
@@ -66,7 +63,7 @@ def write_data_set(folder: Path, log: Log, scenario: Scenario, logging: dict[str
         stored = MinariStorage.new(scratch / "data", spaces.Box(low, high), actions, env)
         storage.write(scratch / "data" / _EPISODES, _as_hdf5(log))
         description = logging | {
-            "format": FORMAT,
+            "format": DATA_SETS.format,
             "action": visible.play.action,
             "env": visible.settings["env_id"],
             "world": visible.fingerprint,
@@ -88,38 +85,32 @@ def write_data_set(folder: Path, log: Log, scenario: Scenario, logging: dict[str
     return description
 
 
-def checked_description(source: Path | str, visible: Visible, ignored: Collection[str] = ()) -> Description:
+def checked_description(
+    source: Path | str, visible: Visible, ignored: Collection[str] = ()
+) -> DataSetDescription:
     """Refuses a data set that is damaged, or of another world or task. `ignored` keywords may differ."""
     folder = _folder(source, visible)
     if not (folder / "data" / _METADATA).is_file():
         raise InputError(f"{folder} is not a data set. Make one with `fairrec collect`.")
     try:
         metadata = json.loads((folder / "data" / _METADATA).read_bytes())
-        description = {"action": "candidate"} | metadata[_OURS]  # Format 1 had no other form.
-        is_newer = description["format"] > FORMAT
-        found = metadata["total_steps"], metadata["total_episodes"], checksums(folder / "data").get(_EPISODES)
-        is_whole = is_newer or found == tuple(description[name] for name in ("steps", "episodes", "checksum"))
+        stored, totals = metadata[_OURS], (metadata["total_steps"], metadata["total_episodes"])
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{folder} is damaged, or `fairrec collect` did not write it ({error!r})."
         ) from error
-    if is_newer:
-        raise InputError(f"{folder} is in format {description['format']}. Upgrade fairrec-gym to read it.")
-    if not is_whole:
+    description = DATA_SETS.load(stored, folder)
+    is_unchanged = checksums(folder / "data").get(_EPISODES) == description["checksum"]
+    if not is_unchanged or totals != (description["steps"], description["episodes"]):
         raise InputError(f"{folder} was cut short or changed after it was collected. Collect it again.")
-    if not visible.has_fingerprint(description["world"]):
-        release = description["format"] + 1  # Release 0.n.0 wrote format n - 1, and origins of format n.
-        earlier = earlier_rules(visible.settings, release)
+    if not migrations.is_same_world(description["world"], visible.fingerprint):
         raise InputError(
             f"{folder} belongs to another world: {description['world']} ({description['env']}, world_seed="
             f"{description['world_seed']}), and not {visible.fingerprint}. Its users may be this world's "
             "test users. Collect a data set in each world, and put {world_seed} in its path."
-            + "".join(
-                f" Release 0.{release}.0 made its worlds with {name}={value}."
-                for name, value in earlier.items()
-            )
+            + migrations.rules_of_data_set(stored, visible.settings)
         )
-    if description["action"] == "item" != visible.play.action:
+    if description["action"] == "item" and visible.play.action != "item":
         raise InputError(
             f"{folder} was collected with action='item', not {visible.play.action!r}. Use the same."
         )
@@ -150,7 +141,7 @@ def _folder(source: Path | str, visible: Visible) -> Path:
     return Path(of_world(source, visible.settings["world_seed"])).expanduser()
 
 
-def _keywords(visible: Visible) -> dict[str, Any]:
+def _keywords(visible: Visible) -> dict[str, object]:
     """Those that the world's fingerprint does not judge."""
     names = ("task", *PlaySettings.keywords(), *visible.task.keywords())
     return {name: visible.settings[name] for name in names if name not in with_role(Role.SAME_STEPS)}

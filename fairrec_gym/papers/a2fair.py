@@ -34,7 +34,21 @@ ENVS = {
 }
 TABLES = "tables.md"
 _FILES = ("a2fair.csv", "a2fair-fit.csv", TABLES, "tables.tex")
-_FITS = storage.Store("Delete it, and that fit is made again.", ("env", "seed", "pmf", "bpmf", "ratings"))
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """A row of the paper's Table 1: the two models' errors on held-out ratings."""
+
+    env: str
+    seed: int
+    pmf: float
+    bpmf: float
+    ratings: str  # their digest
+    version: str
+
+
+_FITS = storage.Store(_Fit, "Delete it, and that fit is made again.")
 
 
 def constant_weight(visible: Visible) -> dict[str, Any]:
@@ -108,12 +122,11 @@ def _complete_fits(folder: SweepFolder, dataset: str, seeds: int) -> None:
         for seed in range(seeds):
             path = folder.path / "runs" / ENVS[dataset] / f"fit.seed{seed}.json"
             fit = _FITS.read_or_make(path, partial(_fit, ENVS[dataset], ratings, seed))
-            if fit["ratings"] != ratings.digest():
+            if fit.ratings != ratings.digest():
                 raise InputError(f"{path} is of other ratings. Delete it.")
             bar.update()
 
 
-def _fit(env: str, ratings: Ratings, seed: int) -> dict[str, Any]:
+def _fit(env: str, ratings: Ratings, seed: int) -> _Fit:
     errors = held_out_rmse(ratings, PosteriorSample(), seed)
-    source = {"ratings": ratings.digest(), "version": __version__}
-    return {"env": env, "seed": seed, **errors, **source}
+    return _Fit(env, seed, errors["pmf"], errors["bpmf"], ratings.digest(), __version__)

@@ -29,7 +29,15 @@ from fairrec_gym.records.storage import Store, replacing, write, write_csv
 Result = TypeVar("Result")
 
 RESULTS_VERSION = 1  # raise it when the same settings would give other results
-_RUNS = Store("Delete it, and that run is made again.", fields=("settings", "result"))
+
+
+@dataclass(frozen=True)
+class _Finished:
+    settings: Mapping[str, object]
+    result: object
+
+
+_RUNS = Store(_Finished, "Delete it, and that run is made again.")
 
 BEYOND_THE_PAPER = (
     Variant.of("ips", 1),
@@ -57,10 +65,10 @@ class RunStore:
         """The stored result for `settings`, which `run` makes if there is none."""
         key = json.dumps({"format": RESULTS_VERSION, "settings": settings}, sort_keys=True)
         path = self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
-        stored = _RUNS.read_or_make(path, lambda: {"settings": settings, "result": run()})
-        if stored["settings"] != settings:
+        stored = _RUNS.read_or_make(path, lambda: _Finished(settings, run()))
+        if stored.settings != settings:
             raise _RUNS.damaged(path, "it is of another run")
-        return stored["result"]
+        return stored.result
 
 
 def reproduce(

@@ -13,16 +13,20 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Generic, TextIO, TypeVar
 
 from fairrec_gym.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from pydantic import TypeAdapter
 
-Document = dict[str, Any]
+Document = dict[str, Any]  # a JSON object, of no fixed shape
+Migration = Callable[[Document], Document]
+Record = TypeVar("Record")
 
 # A killed process leaves a folder of this name behind. It holds nothing of value.
 SCRATCH_PREFIX = ".writing-"
@@ -85,7 +89,7 @@ def write_csv(path: Path, frame: pd.DataFrame, *, for_spreadsheets: bool = True)
     write_rows(path, _without_formulas(header) if for_spreadsheets else header, zip(*columns, strict=True))
 
 
-def _without_formulas(cells: list[Any]) -> list[Any]:
+def _without_formulas(cells: Iterable[object]) -> list[object]:
     return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
 
 
@@ -104,44 +108,68 @@ def claimed(lock: Path, refusal: str | None = None) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Store:
-    """JSON documents of one kind, gzipped if their name ends in .gz. Each says which format it is in."""
+class Store(Generic[Record]):
+    """Records of one kind, as JSON that says which format it is in. A name that ends in .gz is gzipped."""
 
+    kind: type[Record]  # a dataclass or a TypedDict, which may hold others
     remedy: str  # what to do about a damaged one
-    fields: Sequence[str] = ()  # those that a whole one has
-    migrations: Sequence[Callable[[Document], Document]] = ()  # the nth turns format n into n + 1
+    migrations: Sequence[Migration] = ()  # the nth turns format n into n + 1
 
     @property
     def format(self) -> int:
         return 1 + len(self.migrations)
 
-    def write(self, path: Path, document: Document) -> None:
-        document = {"format": self.format} | document
+    def write(self, path: Path, record: Record) -> None:
+        document = {"format": self.format} | (record if isinstance(record, dict) else _fields(record))
         if path.suffix == ".gz":
-            write(path, gzip.compress(json.dumps(document).encode(), compresslevel=6, mtime=0))
+            text = json.dumps(document, default=_fields)
+            write(path, gzip.compress(text.encode(), compresslevel=6, mtime=0))
         else:
-            write(path, json.dumps(document, indent=1) + "\n")
+            write(path, json.dumps(document, default=_fields, indent=1) + "\n")
 
-    def read(self, path: Path) -> Document:
-        """In today's format, and without its number. The file stays as it is."""
+    def read(self, path: Path) -> Record:
+        """In today's format. The file stays as it is."""
         content = path.read_bytes()
         try:
-            document = dict(json.loads(gzip.decompress(content) if path.suffix == ".gz" else content))
+            document = json.loads(gzip.decompress(content) if path.suffix == ".gz" else content)
+        except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+            raise self.damaged(path, error) from error
+        return self.load(document, path)
+
+    def load(self, document: Document, source: Path | str) -> Record:
+        """Migrates a document, and checks it against `kind`. `source` names it in a refusal."""
+        from pydantic import ValidationError
+
+        try:
+            document = dict(document)
             written_in = document.pop("format", 1)
             if 1 <= written_in <= self.format:
                 for migrate in self.migrations[written_in - 1 :]:
                     document = migrate(document)
-                if missing := [name for name in self.fields if name not in document]:
-                    raise ValueError(f"it lacks {', '.join(missing)}")
-                return document
-        except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, LookupError, TypeError) as error:
-            raise self.damaged(path, error) from error
-        raise InputError(f"{path} is in format {written_in}. Upgrade fairrec-gym to read it.")
+                return self._adapter.validate_python(document)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise self.damaged(source, f"{place}: {first['msg']}" if place else first["msg"]) from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise self.damaged(source, error) from error
+        raise InputError(f"{source} is in format {written_in}. Upgrade fairrec-gym to read it.")
 
-    def read_or_make(self, path: Path, make: Callable[[], Document]) -> Document:
+    def read_or_make(self, path: Path, make: Callable[[], Record]) -> Record:
         if not path.exists():
             self.write(path, make())
         return self.read(path)
 
-    def damaged(self, path: Path, cause: object) -> InputError:
-        return InputError(f"{path} is damaged ({cause}). {self.remedy}")
+    def damaged(self, source: Path | str, cause: object) -> InputError:
+        return InputError(f"{source} is damaged ({cause}). {self.remedy}")
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Record]:
+        from pydantic import TypeAdapter  # Only now, so that start-up does not pay for it.
+
+        return TypeAdapter(self.kind)
+
+
+def _fields(record: Any) -> Document:
+    """Unlike `asdict`, it copies nothing."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}

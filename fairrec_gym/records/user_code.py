@@ -5,7 +5,6 @@ since their versions are recorded and may differ. Comments, docstrings and layou
 """
 
 import ast
-import hashlib
 import linecache
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +15,9 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
+
+from fairrec_gym.records.digests import bytes_digest, module_texts
+from fairrec_gym.records.migrations import is_same_code
 
 Digests = dict[str, str]  # by module name
 
@@ -39,8 +41,6 @@ class FunctionSource(NamedTuple):
 
 # An edit changes nothing in a running program, so an imported module keeps the text that it first had.
 _imported: dict[str, _ModuleFile] = {}
-# For a module and its digest, that of the whole text. Format 2 of everything that is stored holds those.
-_text_digests: dict[tuple[str, str], str] = {}
 
 
 def is_ours(name: str) -> bool:
@@ -92,21 +92,9 @@ def function_source(function: FunctionType) -> FunctionSource:
     )
 
 
-def by_text(key: list[Any]) -> list[Any]:
-    """A fingerprint's `key`, with its digests as format 2 made them."""
-    return [
-        {name: _text_digests.get((name, str(value)), value) for name, value in part.items()}
-        if isinstance(part, dict)
-        else part
-        for part in key
-    ]
-
-
 def changed(before: Mapping[str, str], now: Mapping[str, str]) -> str:
     """The modules that differ, as text for a message. It is empty if none does."""
-    same = {
-        name for name, new in now.items() if before.get(name) in (new, _text_digests.get((name, new), new))
-    }
+    same = {name for name, new in now.items() if is_same_code(name, before.get(name), new)}
     return ", ".join(sorted({*before, *now} - same))
 
 
@@ -207,8 +195,8 @@ def _code(text: bytes) -> str:
 
 
 def _digest(module: str, code: str, text: bytes) -> str:
-    digest = hashlib.sha256(code.encode()).hexdigest()[:16]
-    _text_digests[module, digest] = hashlib.sha256(text).hexdigest()[:16]
+    digest = bytes_digest(code.encode())
+    module_texts[module, digest] = text
     return digest
 
 

@@ -42,7 +42,7 @@ def settings_table(runs: Sequence[Record]) -> Table:
     for key in keys:
         own = key["agent_keywords"] | key["options"]
         rows[f"Agent {key['label']}"] = ", ".join(f"{name}={typed(value)}" for name, value in own.items())
-        rows |= {f"Module {module}": digest for module, digest in (key["code"] or {}).items()}
+        rows |= {f"Module {module}": digest for module, digest in key["code"].items()}
         if key["data"]:
             rows[f"Data set of {key['label']}, world {key['seed']}"] = key["data"]
     made = [run for run in runs if not run["published"]]

@@ -14,11 +14,11 @@ from fairrec_gym.data.ratings import Ratings, Scale, Vocabulary
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.generators import global_draws_undone
 from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.checks import checksums
 from fairrec_gym.harness.registry import agent_class, build_on
-from fairrec_gym.harness.run_folder import earlier_options
-from fairrec_gym.harness.runs import predictor_code
+from fairrec_gym.harness.runs import agent_code, predictor_code
 from fairrec_gym.records import storage, user_code
+from fairrec_gym.records.digests import checksums
+from fairrec_gym.records.formats import SERVED, SERVED_NAMES, ServedNames, ServedRecord
 from fairrec_gym.records.origin import Origin
 from fairrec_gym.serving.fold_in import FoldIn
 from fairrec_gym.settings import PlaySettings
@@ -29,24 +29,6 @@ from fairrec_gym.world.visible import Visible
 
 RECORD = "recommender.json"
 _NAMES, _ARRAYS, _CHECKPOINT = "names.json.gz", "arrays.safetensors", "agent"
-_REMEDY = "Export the run again."
-_RECORD_STORE = storage.Store(
-    _REMEDY,
-    (
-        "agent",
-        "options",
-        "seed",
-        "code",
-        "origin",
-        "encoder",
-        "scale",
-        "lowest_hit",
-        "whole_log",
-        "checksums",
-    ),
-    [lambda record: record | {"whole_log": False, "options": earlier_options(record)}],
-)
-_NAMES_STORE = storage.Store(_REMEDY, ("users", "items", "groups", "titles"))
 _OF_VISIBLE = ("user_vectors", "item_vectors", "diversity", "groups", "targets")
 _OF_RATINGS = ("user_rows", "item_rows", "values")
 
@@ -55,7 +37,7 @@ _OF_RATINGS = ("user_rows", "item_rows", "values")
 class Bundle:
     folder: Path
     agent: str  # its name, or `module:Class`
-    options: dict[str, Any]
+    options: storage.Document
     seed: int
     visible: Visible
     unrated: Offers  # a deny-list of what each user is known to have rated
@@ -79,24 +61,24 @@ class Bundle:
         agent.save(self.folder / _CHECKPOINT)
         arrays = {name: np.array(array, order="C") for name, array in self._arrays().items()}
         storage.write(self.folder / _ARRAYS, safetensors.numpy.save(arrays))
-        ids = {"users": visible.user_ids.tolist(), "items": visible.item_ids.tolist()}
-        _NAMES_STORE.write(
-            self.folder / _NAMES, ids | {"groups": visible.group_names, "titles": visible.titles}
+        users, items = visible.user_ids.tolist(), visible.item_ids.tolist()
+        SERVED_NAMES.write(
+            self.folder / _NAMES, ServedNames(users, items, list(visible.group_names), visible.titles)
         )
-        record = {
-            "version": __version__,
-            "agent": self.agent,
-            "options": self.options,
-            "seed": self.seed,
-            "code": _code(self.agent, visible.settings["task"]) | predictor_code(self.options),
-            "origin": visible.origin.stored(),
-            "encoder": visible.encoder,
-            "scale": astuple(visible.ratings.scale),
-            "lowest_hit": self.lowest_hit,
-            "whole_log": self.has_whole_log,
-            "checksums": checksums(self.folder),
-        }
-        _RECORD_STORE.write(self.folder / RECORD, record)
+        record = ServedRecord(
+            version=__version__,
+            agent=self.agent,
+            options=self.options,
+            seed=self.seed,
+            code=_code(self.agent, self.options, visible),
+            origin=visible.origin.stored(),
+            encoder=visible.encoder,
+            scale=astuple(visible.ratings.scale),
+            lowest_hit=self.lowest_hit,
+            whole_log=self.has_whole_log,
+            checksums=checksums(self.folder),
+        )
+        SERVED.write(self.folder / RECORD, record)
 
     @classmethod
     def read(cls, folder: Path) -> Bundle:
@@ -104,32 +86,31 @@ class Bundle:
             raise InputError(
                 f"{folder} has no {RECORD}. Make such a folder from a run with `fairrec export`."
             )
-        record = _RECORD_STORE.read(folder / RECORD)
-        if wrong := record["checksums"].items() - checksums(folder).items():
-            raise _RECORD_STORE.damaged(folder, f"{min(wrong)[0]} is not the file that was exported")
+        record = SERVED.read(folder / RECORD)
+        if wrong := record.checksums.items() - checksums(folder).items():
+            raise SERVED.damaged(folder, f"{min(wrong)[0]} is not the file that was exported")
         stored = safetensors.numpy.load_file(folder / _ARRAYS)
         # Read-only, as a fitted world's are, so that both share their compiled code.
         for array in stored.values():
             array.flags.writeable = False
-        visible = _visible(record, _NAMES_STORE.read(folder / _NAMES), stored)
-        agent_class(record["agent"], visible.task)  # A missing module must not be taken for an edited one.
-        code = _code(record["agent"], visible.settings["task"]) | predictor_code(record["options"])
-        if edited := user_code.changed(record["code"], code):
+        visible = _visible(record, SERVED_NAMES.read(folder / _NAMES), stored)
+        agent_class(record.agent, visible.task)  # A missing module must not be taken for an edited one.
+        if edited := user_code.changed(record.code, _code(record.agent, record.options, visible)):
             raise InputError(
                 f"{folder} was exported with another version of {edited}. Put that version back."
             )
         has_eligible = "eligible_starts" in stored
         return cls(
             folder,
-            record["agent"],
-            record["options"],
-            record["seed"],
+            record.agent,
+            record.options,
+            record.seed,
             visible,
             Offers(stored["rated_starts"], stored["rated_items"], False),
             Offers(stored["eligible_starts"], stored["eligible_items"], True) if has_eligible else None,
-            np.float64(record["lowest_hit"]),  # as in Answers
+            np.float64(record.lowest_hit),  # as in Answers
             FoldIn(*(stored[f"fold_in_{field.name}"] for field in fields(FoldIn))),
-            record["whole_log"],
+            record.whole_log,
         )
 
     def _arrays(self) -> Arrays:
@@ -143,19 +124,19 @@ class Bundle:
         return arrays
 
 
-def _visible(record: dict[str, Any], names: dict[str, Any], stored: Arrays) -> Visible:
-    origin = Origin.from_stored(record["origin"])
-    users, items = (Vocabulary(read_only(np.array(names[role]))) for role in ("users", "items"))
+def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visible:
+    origin = Origin.from_stored(record.origin)
+    users, items = (Vocabulary(read_only(np.array(ids))) for ids in (names.users, names.items))
     user_rows, item_rows, values = (stored[name] for name in _OF_RATINGS)
     splits = {name.removeprefix("split_"): stored[name] for name in stored if name.startswith("split_")}
     tables: dict[str, Any] = {name: stored[name] for name in _OF_VISIBLE}
     return Visible(
-        ratings=Ratings(users, items, user_rows, item_rows, values, Scale(*record["scale"])),
-        group_names=tuple(names["groups"]),
+        ratings=Ratings(users, items, user_rows, item_rows, values, Scale(*record.scale)),
+        group_names=tuple(names.groups),
         splits=splits,
         left_out=len(users) - sum(map(len, splits.values())),
-        titles=names["titles"],
-        encoder=record["encoder"],
+        titles=names.titles,
+        encoder=record.encoder,
         fingerprint=origin.fingerprint,
         settings=origin.keywords,
         play=PlaySettings.from_keywords(origin.keywords),
@@ -165,8 +146,6 @@ def _visible(record: dict[str, Any], names: dict[str, Any], stored: Arrays) -> V
     )
 
 
-def _code(*names: str) -> user_code.Digests:
+def _code(agent: str, options: storage.Document, visible: Visible) -> user_code.Digests:
     """The digests of those parts that are a user's own."""
-    return {
-        module: digest for name in names if ":" in name for module, digest in user_code.digests(name).items()
-    }
+    return agent_code(agent) | agent_code(visible.settings["task"]) | predictor_code(options)

@@ -16,6 +16,7 @@ from fairrec_gym.engine.schedule import visits_to_reach
 from fairrec_gym.engine.task import Task
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.models.simulator import Answers, Model, Simulator
+from fairrec_gym.records.digests import digest
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile
 from fairrec_gym.serving.ledger import Ledger
@@ -23,7 +24,7 @@ from fairrec_gym.serving.listings import with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import Identity, World
-from fairrec_gym.world.cache import digest, read_only
+from fairrec_gym.world.cache import read_only
 from fairrec_gym.world.offers import Offers
 from fairrec_gym.world.vectors import similarity_vectors
 

@@ -19,8 +19,9 @@ from fairrec_gym.models.bpmf import SelectionModel
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
+from fairrec_gym.records.digests import digest, fingerprint_of
 from fairrec_gym.settings import MIN_LIKED
-from fairrec_gym.world.cache import FORMAT, Arrays, cached, digest, read_only
+from fairrec_gym.world.cache import FORMAT, Arrays, cached, read_only
 from fairrec_gym.world.cold_start import with_newcomers
 from fairrec_gym.world.eligible import eligible_offers, playable
 from fairrec_gym.world.groups import assign_groups, target_shares
@@ -44,7 +45,6 @@ class Identity:
     view: str  # the visible ratings, and the split of the users
     answers: str  # those, and the simulator
     whole: str  # those, and the groups and the encoder
-    whole_by_text: str = ""  # as format 2 made it, when comments in a user's code counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,8 +109,6 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
         answers = _with_merits(answers, settings.simulator or "", [view_key, answers_key])
         answers_key.append(settings.weights)
     encoding = digest(*own.values()) if own else encoder
-    whole_key = [FORMAT, view_key, encoding, groups, targets.round(12), *answers_key]
-    text_key = [FORMAT, user_code.by_text(view_key), *user_code.by_text(whole_key[2:])]
     visible = Visible(
         ratings=ratings,
         user_vectors=vectors["user_vectors"],
@@ -123,12 +121,10 @@ def load_world(settings: WorldSettings, steps: int = 1) -> World:
         left_out=len(ratings.users) - sum(map(len, splits.values())),
         titles=titles,
         encoder="own" if own else encoder,
-        fingerprint=digest(*whole_key),
+        fingerprint=fingerprint_of(FORMAT, view_key, encoding, groups, targets.round(12), *answers_key),
     )
     noise_key = int(np.ravel(answers.model.get("noise_key", stream(seed, "noise").integers(2**50)))[0])
-    identity = Identity(
-        triples, digest(view_key), digest(view_key, answers_key), visible.fingerprint, digest(*text_key)
-    )
+    identity = Identity(triples, digest(view_key), digest(view_key, answers_key), visible.fingerprint)
     lists = view["liked_starts"], view["liked_items"]
     return World(
         visible,

@@ -6,7 +6,6 @@ types, shapes and offsets, the length of that index, and a CRC-32 of all that co
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 import mmap
@@ -25,6 +24,7 @@ import platformdirs
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from fairrec_gym import __version__
+from fairrec_gym.records.digests import digest
 from fairrec_gym.records.storage import SCRATCH_PREFIX, claimed, replacing
 
 # Raise it whenever the same data and settings would give other arrays.
@@ -40,15 +40,6 @@ _open_entries: OrderedDict[Path, Arrays] = OrderedDict()
 
 def cache_folder() -> Path:
     return Path(os.environ.get("FAIRREC_CACHE") or platformdirs.user_cache_dir("fairrec-gym")).expanduser()
-
-
-def digest(*parts: Any) -> str:
-    """Names JSON values and arrays."""
-    total = hashlib.sha256()
-    for part in parts:
-        text = part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode()
-        total.update(hashlib.sha256(text).digest())
-    return total.hexdigest()[:16]
 
 
 def cached(kind: str, key: Any, build: Callable[[], Arrays]) -> Arrays:

@@ -38,11 +38,6 @@ class Visible:
     play: PlaySettings = field(default_factory=PlaySettings)  # those that say how it is played, typed
     task: Any = None  # the `Task`
     origin: Any = None  # what `evaluate` needs to find this world and task again
-    text_fingerprint: str = ""  # as format 2 made it, when comments in a user's code counted
-
-    def has_fingerprint(self, stored: str) -> bool:
-        """Whether a stored fingerprint names this world."""
-        return stored in (self.fingerprint, self.text_fingerprint)
 
     def copy(self) -> Visible:
         """With arrays of its own. Torch and `np.add.at` write even to an array that is marked read-only."""

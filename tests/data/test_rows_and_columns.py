@@ -10,7 +10,7 @@ from fairrec_gym.data.files import read_log
 from fairrec_gym.data.read_options import CatalogueOptions, ReadOptions
 from fairrec_gym.data.side_files import read_groups, read_user_groups
 from fairrec_gym.errors import InputError
-from fairrec_gym.records.origin import earlier_rules
+from fairrec_gym.records.migrations import earlier_rules
 from tests.data.test_exports import LOG, PAIRS, PURCHASES, catalogue, sizes
 from tests.logs import CUSTOM
 

@@ -154,7 +154,6 @@ def test_nothing_follows_from_new_items_ratings_until_one_is_shown(
         # A world's name is a hash of its log, so that a run is never scored on other data.
         visible |= {
             "fingerprint": "",
-            "text_fingerprint": "",
             "origin": replace(visible["origin"], fingerprint=""),
         }
         told = {name: value for name, value in vars(context).items() if name[0] != "_"} | context.extras

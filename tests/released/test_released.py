@@ -15,6 +15,7 @@ from fairrec_gym.agents import A2Fair
 from fairrec_gym.audit.report import audit_tables
 from fairrec_gym.audit.world import Audit
 from fairrec_gym.cli import app
+from fairrec_gym.records.migrations import is_same_world
 from tests.released import record
 from tests.released.record import RELEASES
 
@@ -23,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This world has only", "ignore:.*
 HERE = Path(__file__).parent
 EXPECTED = {version: json.loads((HERE / version / "expected.json").read_bytes()) for version in RELEASES}
 TABLES = {"paper": ["a2fair.csv", "a2fair-fit.csv"], "logged": [], "audit": []}
+REPORTED = [("0.1.0", "sweep"), ("0.1.0", "click-sweep"), ("0.2.0", "varied-sweep")]
 first_release = pytest.mark.parametrize("version", ["0.1.0"])
 
 
@@ -72,7 +74,7 @@ def test_the_world_and_the_trajectory_are_the_released_ones(version, name, datas
     played, expected = record.trajectory(version, env_id, keywords), EXPECTED[version]["trajectories"][name]
     sums = {part: pytest.approx(expected[part], rel=1e-5) for part in ("rewards", "observations")}
     # A world with a user's part has a second name, which does not change with that part's comments.
-    assert fairrec_gym.visible(env_id, **keywords).has_fingerprint(expected["world"])
+    assert is_same_world(expected["world"], fairrec_gym.visible(env_id, **keywords).fingerprint)
     if "released_task" in f"{env_id} {keywords}":
         sums["world"] = played["world"]
     assert played == expected | sums
@@ -115,7 +117,10 @@ def test_a_folder_of_results_is_read_and_no_run_is_made_again(version, out, tabl
     wrong = "group_spread|_eta$" if out == "launch-sweep" else "group_spread"
     before = before.drop(columns=before.filter(regex=wrong).columns)
     Path(out, table).unlink()
-    fairrec(f"{RELEASES[version].commands[out]} --out {out}")
+    # Their commands would be refused, since today's defaults or checks are not those that they had.
+    fairrec(
+        f"report {out}" if (version, out) in REPORTED else f"{RELEASES[version].commands[out]} --out {out}"
+    )
     # The seconds are among the columns, and would differ in a run that was made again.
     pd.testing.assert_frame_equal(pd.read_csv(Path(out, table))[before.columns], before)
 
@@ -125,7 +130,7 @@ def test_a_folder_of_results_is_read_and_no_run_is_made_again(version, out, tabl
     ("out", "message"),
     [
         ("click-sweep", "rare_items='parabola', and this sweep has rare_items=None"),
-        ("sweep", "release 0.1.0, which chose its checkpoints by another rule"),
+        ("sweep", "another version of fairrec-gym, released_agent"),
     ],
 )
 def test_no_new_run_is_averaged_with_those_of_another_rule(version, out, message, desk):

@@ -1,0 +1,127 @@
+"""What run folders, served folders, ledgers and logged data sets hold. Each is checked when it is read."""
+
+from dataclasses import dataclass
+
+from typing_extensions import TypedDict  # pydantic takes the one in `typing` only from Python 3.12
+
+from fairrec_gym.errors import check_whole
+from fairrec_gym.records import migrations
+from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.storage import Document, Store
+from fairrec_gym.records.user_code import Digests
+
+Checksums = dict[str, str]  # by path within a folder
+Counts = tuple[list[float], list[float]]  # each group's showings, and its hits
+
+
+@dataclass
+class RunRecord:
+    """run.json, whose fields docs/concepts/metrics.md explains."""
+
+    agent: str
+    agent_code: Digests | None
+    options: Document
+    env: str
+    world: str
+    keywords: Document
+    in_memory: list[str]
+    env_code: Digests
+    seed: int
+    steps: int
+    device: str | None
+    curve: list[dict[str, int | float]]
+    scalars: dict[str, dict[str, list[int | float]]]  # by name: the "steps", and the "value" at each
+    versions: dict[str, str]
+    columns_by_position: bool
+    steps_taken: int
+    validation_steps: int | None
+    cpu_seconds: float | None
+    finished: bool
+    failure: str | None
+    checkpoint: str | None
+    checksums: Checksums | None
+    kept: int | None
+    sample: str | None
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.world, self.keywords, self.in_memory, self.env_code, self.columns_by_position)
+
+
+@dataclass(frozen=True)
+class ServedRecord:
+    version: str
+    agent: str
+    options: Document
+    seed: int
+    code: Digests
+    origin: Document  # It has a format of its own.
+    encoder: str
+    scale: tuple[int | float, ...]
+    lowest_hit: float
+    whole_log: bool
+    checksums: Checksums
+
+
+@dataclass(frozen=True)
+class ServedNames:
+    users: list[str]
+    items: list[str]
+    groups: list[str]
+    titles: dict[str, str]
+
+
+@dataclass(frozen=True)
+class LedgerRecord:
+    """`Ledger` and `Exposure` explain the fields."""
+
+    __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012
+
+    scale: tuple[float, float] | None
+    groups: list[str]
+    total: Counts
+    episode: Counts
+    visits: int
+    steps: int
+    launches: dict[str, tuple[float, float, float, float]]
+    ratings: dict[str, dict[str, float]]
+    eligible: dict[str, list[str]]
+    awaited: dict[str, list[str]]
+    added: dict[str, str]
+    retired: list[str]
+    forgotten: list[str]
+
+    def __post_init__(self) -> None:
+        check_whole("visits", self.visits, 1, 2**31)
+        check_whole("steps", self.steps, 0, 2**62)
+        for counts in (*self.total, *self.episode):
+            if len(counts) != len(self.groups) or min(counts, default=0) < 0:
+                raise ValueError("each group needs counts of 0 or more")
+
+
+# Not a dataclass, since `collect` returns it as a dict, and one of its keys is a word of Python's.
+DataSetDescription = TypedDict(
+    "DataSetDescription",
+    {
+        "policy": str,
+        "policy_code": Digests,
+        "policy_steps": int,
+        "epsilon": float,
+        "seed": int,
+        "return": float,
+        "action": str,
+        "env": str,
+        "world": str,
+        "world_seed": int,
+        "keywords": Document,
+        "steps": int,
+        "episodes": int,
+        "checksum": str,
+    },
+)
+
+RUNS = Store(RunRecord, "Train it again.", migrations.RUNS)
+SERVED = Store(ServedRecord, "Export the run again.", migrations.SERVED)
+SERVED_NAMES = Store(ServedNames, SERVED.remedy)
+LEDGERS = Store(LedgerRecord, "Restore it from a copy.", migrations.LEDGERS)
+DATA_SETS = Store(DataSetDescription, "Collect it again.", migrations.DATA_SETS)
