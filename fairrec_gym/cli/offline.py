@@ -94,7 +94,7 @@ def estimate(
         return
     given = {name: value for name, value in found.estimates.items() if not math.isnan(value)}
     rows = [(name, f"{value:.2f}", f"{value - found.true_return:+.2f}") for name, value in given.items()]
-    print_table(["estimator", "return", "error"], rows, f"{run.record['agent']}, with train users")
+    print_table(["estimator", "return", "error"], rows, f"{run.stored.agent}, with train users")
     typer.echo(f"Its true return is {found.true_return:.2f}, and the log's is {found.logged_return:.2f}.")
     typer.echo(
         f"Under importance weights, {found.episodes:,} episodes are worth {found.effective_episodes:,.1f}."

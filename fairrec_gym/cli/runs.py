@@ -64,7 +64,7 @@ def train(
     )
     best = run.record["curve"][run.record["kept"]]
     if as_json:
-        saved = {"run": str(out), "world": run.record["world"], "validation": best}
+        saved = {"run": str(out), "world": run.stored.world, "validation": best}
         print_json(saved | {"missed_bound": run.missed_bound} | run.training)
     else:
         names = ["steps", "reward", "return", "precision", run.scenario.fairness_metric, "cost"]
@@ -95,7 +95,7 @@ def evaluate(
             | _by_user_group(result)
         )
         return
-    title = f"{run.record['agent']} on {result.users['user'].nunique():,} {users} users"
+    title = f"{run.stored.agent} on {result.users['user'].nunique():,} {users} users"
     print_table(["metric", "value"], result.summary.items(), title)
     if result.user_groups is not None:
         print_table(
@@ -179,7 +179,7 @@ def open_run(
         if env and not Path(subject).expanduser().exists():
             raise InputError(f"{subject!r} is neither a run folder nor an agent: {', '.join(names)}.")
         run = runs.load_run(subject, env_id=env, device=device, **settings)
-        if not run.record["finished"]:
+        if not run.stored.finished:
             typer.echo("This run was not finished; its best checkpoint so far is used.", err=True)
         return run
     if env is None:
@@ -192,7 +192,7 @@ def open_run(
 
 
 def _labels(run: "Run", result: "Result") -> dict[str, Any]:
-    names = {"agent": run.record["agent"], "env": result.settings["env_id"], "world": result.fingerprint}
+    names = {"agent": run.stored.agent, "env": result.settings["env_id"], "world": result.fingerprint}
     marks = ("fairness_metric", "own_vectors", "reads_hidden", "settings")
     trained = {"training": run.training, "missed_bound": run.missed_bound}
     return names | {name: getattr(result, name) for name in marks} | trained

@@ -34,7 +34,7 @@ def collect(
     check_request(steps, epsilon, seed)
     check_writable(Path(out).expanduser())
     if run.agent.reads_hidden:
-        raise InputError(f"{run.record['agent']} reads hidden data, and its log would pass that on.")
+        raise InputError(f"{run.stored.agent} reads hidden data, and its log would pass that on.")
     config = run.scenario.config
     logged = as_logged(run.scenario)
     width = ObservationLayout(logged.visible).width
@@ -47,9 +47,9 @@ def collect(
         parts.append(explore(run, rng.integers(2**31, size=episodes), epsilon, rng))
     log = Log.joined(parts).first(steps)
     logging = {
-        "policy": run.record["agent"],
-        "policy_code": agent_code(run.record["agent"]),
-        "policy_steps": run.record["steps_taken"],
+        "policy": run.stored.agent,
+        "policy_code": agent_code(run.stored.agent),
+        "policy_steps": run.stored.steps_taken,
         "epsilon": float(epsilon),
         "seed": int(seed),
         "return": float(log.scored.sum()) / (len(log.seeds) * visits(run)),

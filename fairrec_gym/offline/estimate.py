@@ -50,14 +50,14 @@ def estimate(run: Run, data: Path | str, *, epsilon: float = 0.0) -> Estimates:
         epsilon: The policy's own chance of showing a random candidate or allowed item.
     """
     check_number("epsilon", epsilon, 0, 1)
-    check_can_be_logged(run.record["agent"], run.scenario.config.play.settings())
+    check_can_be_logged(run.stored.agent, run.scenario.config.play.settings())
     if run.scenario.config.task.own_candidates:
         raise InputError("The estimators read retrieved candidates' features, and this task retrieves none.")
     visible = as_logged(run.scenario).visible
     description = checked_description(data, visible, _OF_TRAINING)
     if description["action"] != visible.play.action:
         raise InputError(
-            f"{data} holds choices among candidates, and {run.record['agent']} chooses among all items."
+            f"{data} holds choices among candidates, and {run.stored.agent} chooses among all items."
         )
     if not description["epsilon"]:
         raise InputError(f"{data} was collected with epsilon=0, so it tells nothing of any other policy.")
@@ -81,7 +81,7 @@ def estimate_from(run: Run, log: Log, epsilon: float) -> Estimates:
     effective = estimators.effective_episodes(ratios)
     if effective < FEWEST_EPISODES:
         estimates = dict.fromkeys(estimates, math.nan) | {MODEL_ONLY: estimates[MODEL_ONLY]}
-    played = explore(run, log.seeds, epsilon, stream(run.record["seed"], "true return"))
+    played = explore(run, log.seeds, epsilon, stream(run.stored.seed, "true return"))
     truth = float(played.scored.sum()) / (len(log.seeds) * visits(run))
     logged_return = float(rewards.sum(1).mean())
     return Estimates(estimates, truth, logged_return, len(log.seeds), effective)

@@ -94,7 +94,7 @@ def _parts(run: Run, episodes: int) -> Iterator[slice]:
 def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Policy]:
     """New episodes, and a policy from their flat observations to the agent's choice of slots or items."""
     play = run.scenario.config.play
-    check_can_be_logged(run.record["agent"], play.settings())
+    check_can_be_logged(run.stored.agent, play.settings())
     batch = Batch(as_logged(run.scenario).world, len(seeds))
     batch.seed(seeds.tolist())
     batch.reset()

@@ -85,13 +85,13 @@ def export_run(
 
 
 def _check_servable(run: Run, unfinished: bool) -> None:
-    if not (run.record["finished"] or unfinished):
+    if not (run.stored.finished or unfinished):
         raise InputError(
-            f"This run was stopped after {run.record['steps_taken']:,} of {run.record['steps']:,} steps. "
+            f"This run was stopped after {run.stored.steps_taken:,} of {run.stored.steps:,} steps. "
             "Train it again, or serve its best checkpoint so far with --unfinished (unfinished=True)."
         )
     if run.agent.reads_hidden:
-        raise InputError(f"{run.record['agent']} reads hidden data, which real users do not have.")
+        raise InputError(f"{run.stored.agent} reads hidden data, which real users do not have.")
     task = run.scenario.config.task
     lasting = [mechanic for mechanic in task.mechanics if hasattr(mechanic, "begin_episode")]
     # An inherited server does not stand in for the mechanics that a subclass may add.
@@ -108,9 +108,9 @@ def _as_trained(run: Run, folder: Path) -> Bundle:
     nothing = visible.ratings.select(np.arange(0))
     return Bundle(
         folder,
-        run.record["agent"],
-        run.record["options"],
-        run.record["seed"],
+        run.stored.agent,
+        run.stored.options,
+        run.stored.seed,
         visible,
         Offers.all_but(visible.ratings),
         None if eligible is None else eligible_offers(Offers.all_but(nothing), nothing, eligible),
