@@ -54,7 +54,7 @@ class Attention(nn.Module):
         return (torch.softmax(self.score(items) - padding, 1) * items).sum(1)
 
 
-class Ledger(nn.Module):
+class ExposureEncoder(nn.Module):
     """An MLP of the groups' shares, each given as its gap from an equal share, in units of one."""
 
     def __init__(self, groups: int) -> None:
@@ -84,11 +84,15 @@ class A2FairState(StateModule):
         groups, k = group_vectors.shape
         size, default = (3 * k, USER_ANCHOR) if use_user else (k, HISTORY_ANCHOR)
         super().__init__(observation_space, size + LEDGER_UNITS, k, default if anchor is None else anchor)
-        self.use_user, self.attention, self.ledger = use_user, Attention(group_vectors), Ledger(groups)
+        self.use_user, self.attention, self.ledger = (
+            use_user,
+            Attention(group_vectors),
+            ExposureEncoder(groups),
+        )
 
     def prepare(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
         items, padding = self.attention.inputs(observation["history"], observation["history_groups"])
-        gaps = Ledger.gaps(observation[self.shares])
+        gaps = ExposureEncoder.gaps(observation[self.shares])
         return observation | {"_items": items, "_padding": padding, "_gaps": gaps}
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from gymnasium.utils.env_checker import check_env
 
+from fairrec_gym.engine.rewards import Reward
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
 from fairrec_gym.evaluation.rollout import deal, play
+from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.runs import Run, load_run, train
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import name_of
@@ -44,7 +46,7 @@ def check_agent(agent: str | type, env_id: str = SYNTHETIC, steps: int = 10_000,
     scenario = run.scenario.but(users="validation")
     episodes = deal(scenario)[:24]
 
-    def items(player: Any, rows: int | None = None) -> np.ndarray:
+    def items(player: Agent, rows: int | None = None) -> np.ndarray:
         played = play(scenario, player.policy, episodes, rows=rows)
         return played.steps["item"][played.steps["position"] < 3]
 
@@ -75,7 +77,7 @@ def check_task(env_id: str, **keywords: Any) -> None:
     _require(is_right, scenario.config.task_name, "must give (rows, groups) finite exposure_values()")
 
 
-def check_reward(reward: Any, env_id: str = SYNTHETIC, **keywords: Any) -> None:
+def check_reward(reward: Reward | str, env_id: str = SYNTHETIC, **keywords: Any) -> None:
     """It gives a finite number for each row, which depends on that row's step alone.
 
     Args:
@@ -86,7 +88,7 @@ def check_reward(reward: Any, env_id: str = SYNTHETIC, **keywords: Any) -> None:
     _check_episodes(Scenario.of(env_id, reward=reward, **keywords), reward)
 
 
-def check_simulator(simulator: Any, env_id: str = SYNTHETIC, **keywords: Any) -> None:
+def check_simulator(simulator: type | str, env_id: str = SYNTHETIC, **keywords: Any) -> None:
     """Its fit follows from its generator, and a pair has one rating on the scale, however it is asked for.
 
     Args:
@@ -109,7 +111,7 @@ def check_simulator(simulator: Any, env_id: str = SYNTHETIC, **keywords: Any) ->
     _check_episodes(scenario, simulator)
 
 
-def _check_episodes(scenario: Scenario, part: Any) -> None:
+def _check_episodes(scenario: Scenario, part: object) -> None:
     scenario = scenario.but(action="item", observation="flat")
     envs = FairRecVectorEnv(scenario, _ROWS, "SameStep")
     length = _EPISODES * scenario.config.play.horizon * scenario.config.task.visits
@@ -133,6 +135,6 @@ def _check_episodes(scenario: Scenario, part: Any) -> None:
     check_env(FairRecEnv(scenario), skip_render_check=True)
 
 
-def _require(holds: bool, part: Any, fault: str) -> None:
+def _require(holds: bool, part: object, fault: str) -> None:
     if not holds:
         raise AssertionError(f"{name_of(part)} {fault}.")

@@ -20,8 +20,8 @@ class Availability(NamedTuple):
         offers: Each user's list, which is fixed. The world's comes from `protocol=` and `eligible=`.
     """
 
-    closed_items: Any = None
-    closed_groups: Any = None
+    closed_items: np.ndarray | None = None
+    closed_groups: np.ndarray | None = None
     offers: Any = None
 
 
@@ -39,9 +39,9 @@ class Closures:
         for union, tables in self._unions:
             np.logical_or.reduce(tables, out=union)
 
-    def _joined(self, tables: list[Any]) -> np.ndarray | None:
+    def _joined(self, parts: list[np.ndarray | None]) -> np.ndarray | None:
         """One part's table is used as it is, so that a step's cost does not grow with the catalogue."""
-        tables = [table for table in tables if table is not None]
+        tables = [table for table in parts if table is not None]
         if len(tables) <= 1:
             return tables[0] if tables else None
         self._unions.append((np.logical_or.reduce(tables), tables))
@@ -56,7 +56,7 @@ class Allowed(NamedTuple):
     users: np.ndarray  # (rows,)
     used: np.ndarray  # (rows, N + horizon x n)
 
-    def mask(self, table: np.ndarray, value: Any) -> None:
+    def mask(self, table: np.ndarray, value: float) -> None:
         """Writes `value` into `table` (rows, items) wherever the item is not allowed."""
         closed_items, closed_groups, offers = self.availability
         mask(table, value, offers, self.users, self.used)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
+from numpy.typing import ArrayLike
 
 from fairrec_gym.draws import stream
 from fairrec_gym.engine import meter
@@ -21,7 +21,7 @@ from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.parts import Parts
 from fairrec_gym.engine.schedule import Episodes, Queue, episode_key
 from fairrec_gym.engine.slates import totals
-from fairrec_gym.engine.state import STEP, Likes, Rules, State
+from fairrec_gym.engine.state import STEP, Likes, Setup, State
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.memory import free_memory
 from fairrec_gym.settings import MIN_LIKED
@@ -64,9 +64,9 @@ class Batch:
         _check_fits(rows, self.layout.width + int(np.prod(self.action_space.shape or 1)))
         self.state = State.allocate(rows, play, len(visible.targets))
         self._parts = Parts(world, self.layout, rows, feedback or Feedback.of(world), availability)
-        self._rules = _rules(world, self._parts, rows, purpose)
+        self._setup = _setup(world, self._parts, rows, purpose)
         if self._parts.candidates is None:
-            self._form = form(world, self.state, self._rules.availability)
+            self._form = form(world, self.state, self._setup.availability)
         else:
             self._form = OwnCandidates(form, self._parts.candidates, play.slate_size)
         self._observed = [(self.layout.columns[name], array) for name, array in self._parts.observed.items()]
@@ -76,7 +76,7 @@ class Batch:
         self._link_allowed()
         meter.join_those_of_parents()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._link_allowed()  # Unpickling turns a view of the state into an array of its own.
         meter.join_those_of_parents()
@@ -109,7 +109,7 @@ class Batch:
 
     def deal(self, episodes: Episodes, earlier_visits: int = 0) -> None:
         """Row i plays the users `episodes[i]`, as the visits after `earlier_visits` that are not played."""
-        self._rules.queue.deal(episodes, earlier_visits)
+        self._setup.queue.deal(episodes, earlier_visits)
         self.state.cursors["key"] = [episode_key(users) for users in episodes]
         self.state.cursors["episodes"] = 0
         self.reset()
@@ -117,7 +117,7 @@ class Batch:
     def restart(self) -> None:
         """New episodes in the rows that are done."""
         self._started = True
-        self._parts.restart(self._rules, self.state)
+        self._parts.restart(self._setup, self.state)
         self._form.expire()
 
     def refresh_availability(self) -> None:
@@ -133,17 +133,17 @@ class Batch:
         self.state.cursors["hits"] = hits.sum(-1).round()
         self._form.expire()
 
-    def items(self, actions: Any) -> np.ndarray:
+    def items(self, actions: ArrayLike) -> np.ndarray:
         """(rows, n) the items that these actions would show."""
         return self._form.items(actions, self._allowed)
 
-    def step(self, actions: Any) -> np.ndarray:
+    def step(self, actions: ArrayLike) -> np.ndarray:
         """(rows, n) STEP. A row that is done stands still."""
         if not self._started:
             raise ResetNeeded("Call reset() before step().")
         items = self._form.items(actions, self._allowed)
         steps = np.zeros(items.shape, STEP)
-        played = self._parts.advance(self._rules, self.state, items, steps)
+        played = self._parts.advance(self._setup, self.state, items, steps)
         self._form.expire()
         if meter.running:
             meter.count(self._source, played)
@@ -151,7 +151,7 @@ class Batch:
 
     def totals(self, steps: np.ndarray) -> np.ndarray:
         """(rows,) STEP: a record for each slate, from what `step` gave."""
-        return totals(steps, self._rules.shares)
+        return totals(steps, self._setup.shares)
 
     @property
     def all_done(self) -> bool:
@@ -170,8 +170,20 @@ class Batch:
         return self.layout.present(self.observe_flat())
 
     def context(self) -> Context:
-        extras = self._parts.extras.reader()
-        return Context.of(self.state, self._form.candidates(), self._allowed, self._rules.shares, extras)
+        """Copies what the next step will overwrite."""
+        state, cursors, candidates = self.state, self.state.cursors, self._form.candidates()
+        return Context(
+            users=cursors["user"].copy(),
+            step=cursors["step"].copy(),
+            elapsed=cursors["elapsed"].copy(),
+            length=cursors["visits"] * state.ratings.shape[1],
+            ledger=state.shown_counts.astype(np.int32 if self.slate_size == 1 else np.float64),
+            slate_ratings=state.ratings.copy(),
+            candidates=None if candidates is None else candidates.astype(np.int64),
+            _read_extras=self._parts.extras.reader(),
+            _allowed=self._allowed.copy(),
+            _shares=self._setup.shares,
+        )
 
     def tally(self) -> dict[str, np.ndarray]:
         """What the task has counted of each row's items, as (rows, items of an episode). It may be hidden."""
@@ -187,13 +199,13 @@ class Batch:
 
     def _link_allowed(self) -> None:
         users = self.state.cursors["user"]
-        self._allowed = Allowed(self._rules.availability, self._rules.groups, users, self.state.used)
+        self._allowed = Allowed(self._setup.availability, self._setup.groups, users, self.state.used)
 
     def _put_first(self, ids: dict[int, object]) -> None:
         """Every id is checked before any row changes."""
         users = {row: self._user_row(id_) for row, id_ in ids.items() if id_ is not None}
         for row, user in users.items():
-            self._rules.queue.put_first(row, user)
+            self._setup.queue.put_first(row, user)
 
     def _user_row(self, id_: object) -> int:
         split, row = split_of(self.visible, id_)
@@ -227,14 +239,14 @@ def _check_fits(rows: int, numbers: int) -> None:
         )
 
 
-def _rules(world: World, parts: Parts, rows: int, purpose: meter.Purpose) -> Rules:
+def _setup(world: World, parts: Parts, rows: int, purpose: meter.Purpose) -> Setup:
     visible, play, task = world.visible, world.visible.play, world.visible.task
     availability = parts.closures.availability
     # With every item closed, even a form that names offered items has to name another.
     can_close = availability.closed_items is not None or availability.closed_groups is not None
     is_training = purpose == "learning" and play.users == "train"
     history_key = int(stream(world.seed, "starts").integers(2**50))
-    return Rules(
+    return Setup(
         queue=Queue.of(task.schedule(), visible.splits[play.users], rows),
         likes=Likes(world.liked_starts, world.liked_items, not is_training, history_key),
         availability=availability,

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NamedTuple
 
 from fairrec_gym.compiled import NO_WRAPPERS, inlined, jit, kernel
 from fairrec_gym.engine import step
@@ -25,14 +24,9 @@ _PACKAGE = Path(__file__).parents[1]
 _INLINED = ("draws.py", "world/offers.py", "engine/*.py", "models/*.py", "tasks/*.py", "compiled.py")
 
 
-class BoundStep(NamedTuple):
-    restart: Callable[..., None]
-    advance: Callable[..., int]
-
-
 @cache
-def bind(fairness: Callable[..., float], part_types: tuple[type, ...]) -> BoundStep:
-    """`part_types` are the classes of the named tuples that will be passed as `parts`."""
+def bind(fairness: Callable[..., float], part_types: tuple[type, ...]) -> list[Callable[..., object]]:
+    """`restart` and `advance`. `part_types` are the classes of the named tuples in their `parts`."""
     names = [name_of(owner) for owner in (fairness, *part_types)]
     code = [user_code.digests(name) for name in names]
     ours = [_source(inspect.getfile(part)) for part in part_types if user_code.is_ours(part.__module__)]
@@ -50,11 +44,11 @@ def bind(fairness: Callable[..., float], part_types: tuple[type, ...]) -> BoundS
         if isinstance(function, FunctionType) and function.__module__ == step.__name__:
             compile_ = kernel(cache=can_cache) if name in _ENTRY_POINTS else inlined()
             namespace[name] = compile_(_renamed(function, label, namespace))
-    return BoundStep(*(namespace[name] for name in _ENTRY_POINTS))
+    return [namespace[name] for name in _ENTRY_POINTS]
 
 
-def _in_turn(hook: str, part_types: Sequence[type], label: str) -> Any:
-    def nothing(parts: tuple, row: int, argument: Any) -> None:
+def _in_turn(hook: str, part_types: Sequence[type], label: str) -> step.Hook:
+    def nothing(parts: tuple, row: int, argument: object) -> None:
         pass
 
     chain = inlined()(_renamed(nothing, label))
@@ -65,15 +59,15 @@ def _in_turn(hook: str, part_types: Sequence[type], label: str) -> Any:
     return chain
 
 
-def _followed_by(earlier: Any, method: Any, index: int) -> Callable[..., None]:
-    def both(parts: tuple, row: int, argument: Any) -> None:
+def _followed_by(earlier: step.Hook, method: step.Hook, index: int) -> step.Hook:
+    def both(parts: tuple, row: int, argument: object) -> None:
         earlier(parts, row, argument)
         method(parts[index], row, argument)
 
     return both
 
 
-def _compiled_hook(function: Any, label: str) -> Any:
+def _compiled_hook(function: Callable[..., object], label: str) -> step.Hook:
     """A user's hook may allocate, and an index out of range in it must not corrupt memory."""
     function = getattr(function, "py_func", function)
     if user_code.is_ours(function.__module__):
@@ -81,7 +75,9 @@ def _compiled_hook(function: Any, label: str) -> Any:
     return jit(_nrt=True, boundscheck=True, **NO_WRAPPERS)(_renamed(function, label))
 
 
-def _renamed(function: Any, label: str, namespace: dict[str, Any] | None = None) -> FunctionType:
+def _renamed(
+    function: Callable[..., object], label: str, namespace: dict[str, object] | None = None
+) -> FunctionType:
     """Numba names its cache files and its machine symbols after a function's qualified name."""
     copy = FunctionType(
         function.__code__,

@@ -6,7 +6,7 @@ order of score. With more groups, the slots hold the best item of each of the gr
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -64,7 +64,7 @@ class _Row(NamedTuple):
     """One episode's part of the tables."""
 
     number: int
-    cursor: Any
+    cursor: np.record
     length: int
     shown: np.ndarray  # (horizon x n,) the visit's items
     used: np.ndarray
@@ -111,7 +111,7 @@ class Candidates:
     @staticmethod
     def observation_parts(visible: Visible) -> dict[str, spaces.Box]:
         # An item is observed as (row + 0.5) / items, so this bound tells a policy how many there are.
-        bounds: Any = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
+        bounds: dict[str, tuple] = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
         shape = (visible.play.candidates,)
         return {name: spaces.Box(low, high, shape) for name, (low, high) in bounds.items()} | {
             "diversity": spaces.Box(0, 1, (1,)),

@@ -11,7 +11,6 @@ import numpy as np
 from fairrec_gym.engine.availability import Allowed
 from fairrec_gym.engine.rewards import deficit
 from fairrec_gym.engine.slates import squeezed
-from fairrec_gym.engine.state import State
 from fairrec_gym.engine.top import best_items, best_slots
 from fairrec_gym.errors import InputError
 
@@ -34,30 +33,6 @@ class Context:
     _read_extras: Callable[[], dict[str, np.ndarray]]
     _allowed: Allowed
     _shares: np.ndarray  # (n,) of each position
-
-    @classmethod
-    def of(
-        cls,
-        state: State,
-        candidates: np.ndarray | None,
-        allowed: Allowed,
-        shares: np.ndarray,
-        read_extras: Callable[[], dict[str, np.ndarray]],
-    ) -> Context:
-        """Copies what the next step will overwrite."""
-        cursors = state.cursors
-        return cls(
-            users=cursors["user"].copy(),
-            step=cursors["step"].copy(),
-            elapsed=cursors["elapsed"].copy(),
-            length=cursors["visits"] * state.ratings.shape[1],
-            ledger=state.shown_counts.astype(np.int32 if len(shares) == 1 else np.float64),
-            slate_ratings=state.ratings.copy(),
-            candidates=None if candidates is None else candidates.astype(np.int64),
-            _read_extras=read_extras,
-            _allowed=allowed.copy(),
-            _shares=shares,
-        )
 
     @cached_property
     def extras(self) -> dict[str, np.ndarray]:

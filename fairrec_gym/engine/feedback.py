@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Feedback(NamedTuple):
     `step.logged` if it has a real rating, and otherwise `simulate` sets `step.rating`.
     """
 
-    sources: tuple[Any, ...]
+    sources: tuple[tuple, ...]
     # In place of a `simulate` hook: from (n,) users and (n,) items to (n,) ratings, before the step.
     simulate_in_numpy: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
@@ -37,7 +37,7 @@ class PositionBias(NamedTuple):
     attention: np.ndarray  # (n,) the chance of a look at each position
     key: int
 
-    def examine(self, row: int, step: Any) -> None:
+    def examine(self, row: int, step: np.record) -> None:
         chance = self.attention[step.place]
         step.examined = chance == 1 or fixed_uniform(self.key, step.user, step.item) < chance
 
@@ -47,7 +47,7 @@ class LoggedRatings(NamedTuple):
     items: np.ndarray
     ratings: np.ndarray
 
-    def look_up(self, row: int, step: Any) -> None:
+    def look_up(self, row: int, step: np.record) -> None:
         at = find(self.user_starts, self.items, step.user, step.item)
         if at >= 0:
             step.logged = True

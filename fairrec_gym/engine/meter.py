@@ -1,7 +1,8 @@
 """Counts every step that is taken while an agent learns, in any environment, thread or subprocess.
 
-Each process adds to a small file of its own, in a folder that is named after the process that trains. So a
-subprocess finds the meter however it was started.
+Each process adds to a small file of its own, in a folder that is named after the process that trains, and a
+subprocess looks for the folders of its ancestors. An environment variable would not do: it does not reach
+the workers of a pool or a fork server that started before training did.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.world.build import Identity
@@ -23,13 +24,20 @@ from fairrec_gym.world.build import Identity
 # "scoring" is a checked evaluation, and "checking" is a replay that only tests one.
 Purpose = Literal["learning", "scoring", "checking"]
 
-_PREFIX, _SPEC, _REFUSAL = "fairrec-meter-", "meter.json", "refused.txt"
+# A meter is open while its folder holds this file. The folder may outlast it on Windows.
+_SPEC = "meter.json"
+_PREFIX, _REFUSAL = "fairrec-meter-", "refused.txt"
 # A process's counts. The owner's third is set once the folder holds a refusal or another process's file.
 _TRAINING, _VALIDATION, _LOOK_IN_FOLDER = 0, 1, 2
 _COUNTS_BYTES = 24
 
+
+class _Thread(threading.local):
+    meters: list[Meter] | None = None  # its own, if it trains agents
+
+
 running: list[Meter] = []
-_thread = threading.local()
+_thread = _Thread()
 
 
 class Source(NamedTuple):
@@ -48,7 +56,7 @@ class Meter:
         self._world, self._world_seed = Identity(**spec["world"]), spec["world_seed"]
         self._budget, self._limit = spec["budget"], spec["limit"]
         self._older_threads = set(threading.enumerate()) if self._owner == os.getpid() else set()
-        self._counts: dict[int, Any] = {}  # by process
+        self._counts: dict[int, memoryview] = {}  # by process
 
     @property
     def steps(self) -> int:
@@ -57,6 +65,14 @@ class Meter:
     @property
     def validation_steps(self) -> int:
         return self._total(_VALIDATION)
+
+    def applies_here(self) -> bool:
+        """Whether this thread's steps are those of the meter's agent."""
+        if self._owner != os.getpid():
+            return (self.folder / _SPEC).exists()
+        if _thread.meters is not None:
+            return self in _thread.meters
+        return threading.current_thread() not in self._older_threads  # The agent may have started it.
 
     def check(self) -> None:
         """Raises for a refusal in any process, even one that the agent caught, and for a spent budget."""
@@ -101,7 +117,7 @@ class Meter:
                 "count: stop when training.steps_taken reaches training.steps, or raise the budget."
             )
 
-    def _counts_of(self, process: int) -> Any:
+    def _counts_of(self, process: int) -> memoryview:
         if process not in self._counts:
             with (self.folder / f"{process}.count").open("a+b") as file:
                 file.truncate(_COUNTS_BYTES)
@@ -131,35 +147,35 @@ def check_seen(world: Identity, world_seed: int) -> None:
         meter.check_seen(world, world_seed)
 
 
-def claim_thread() -> None:
+def claim_thread() -> list[Meter]:
     """Says that this thread trains agents of its own, and is no helper of an agent in another thread."""
-    vars(_thread).setdefault("meters", [])
+    if _thread.meters is None:
+        _thread.meters = []
+    return _thread.meters
 
 
 @contextmanager
 def metering(world: Identity, world_seed: int, budget: int, limit: int) -> Iterator[Meter]:
     """`limit` is the most steps that are put up with."""
-    claim_thread()
-    prefix = f"{_PREFIX}{_name(os.getpid())}-"
-    with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
+    own_meters = claim_thread()
+    with tempfile.TemporaryDirectory(prefix=_prefix(os.getpid()), ignore_cleanup_errors=True) as folder:
         spec = {"owner": os.getpid(), "world": asdict(world), "world_seed": world_seed}
         Path(folder, _SPEC).write_text(json.dumps(spec | {"budget": budget, "limit": limit}), "utf-8")
         meter = Meter(Path(folder))
         running.append(meter)
-        _thread.meters.append(meter)
+        own_meters.append(meter)
         try:
             yield meter
         finally:
             running.remove(meter)
-            _thread.meters.remove(meter)
+            own_meters.remove(meter)
             Path(folder, _SPEC).unlink()
 
 
 @contextmanager
 def paused() -> Iterator[None]:
     """For this thread, while the harness builds a second agent to check the first."""
-    claim_thread()
-    meters, _thread.meters = _thread.meters, []
+    meters, _thread.meters = claim_thread(), []
     try:
         yield
     finally:
@@ -178,34 +194,29 @@ def join(folder: Path) -> Meter:
 
 
 def join_those_of_parents() -> None:
-    with suppress(OSError):  # There may be no temporary folder, and a meter may close at any time.
-        # Windows cannot delete a mapped file, so a closed meter may leave its folder, but never its spec.
-        if folders := [spec.parent for spec in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_SPEC}")]:
-            import psutil
+    """Also leaves the meters that have closed, since a pool's worker may outlive many."""
+    for meter in [meter for meter in running if meter._owner != os.getpid() and not meter.applies_here()]:
+        running.remove(meter)
+    with suppress(OSError):  # There may be no temporary folder.
+        folders = [spec.parent for spec in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_SPEC}")]
+        if not folders:
+            return
+        import psutil
 
-            with suppress(psutil.Error, InputError):
-                for parent in psutil.Process().parents():
-                    own = [path for path in folders if path.name.startswith(f"{_PREFIX}{_name(parent.pid)}-")]
-                    # A parent that trains in several threads cannot be told which one this process serves.
-                    if len(own) == 1:
-                        join(own[0])
+        with suppress(psutil.Error, InputError):  # A process may end, and a meter close, at any time.
+            for parent in psutil.Process().parents():
+                own = [folder for folder in folders if folder.name.startswith(_prefix(parent.pid))]
+                # A parent that trains in several threads cannot be told which one this process serves.
+                if len(own) == 1:
+                    join(own[0])
 
 
 def _applying() -> list[Meter]:
-    process, thread, meters = os.getpid(), threading.current_thread(), []
-    for meter in list(running):
-        if meter._owner != process:
-            if (meter.folder / _SPEC).exists():
-                meters.append(meter)
-            else:
-                running.remove(meter)
-        elif meter in _thread.meters if hasattr(_thread, "meters") else thread not in meter._older_threads:
-            meters.append(meter)
-    return meters
+    return [meter for meter in list(running) if meter.applies_here()]
 
 
-def _name(process: int) -> str:
-    """With its start time, since a killed process leaves its folder, and its number is used again."""
+def _prefix(process: int) -> str:
+    """Of its folders. With its start time, since a killed process leaves them, and its number is reused."""
     import psutil
 
-    return f"{process}-{psutil.Process(process).create_time():.0f}"
+    return f"{_PREFIX}{process}-{psutil.Process(process).create_time():.0f}-"

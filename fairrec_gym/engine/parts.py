@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -16,7 +17,7 @@ from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.engine.rewards import Reward, Terms, Weights, load_reward, paid
 from fairrec_gym.engine.slates import BY_POSITION, squeezed, totals
-from fairrec_gym.engine.state import Rules, State
+from fairrec_gym.engine.state import Setup, State
 from fairrec_gym.engine.step import MECHANIC_HOOKS
 from fairrec_gym.errors import InputError, check_returned
 from fairrec_gym.plugins import name_of
@@ -63,34 +64,34 @@ class Parts:
         needs_python = self._simulate or self._reward or self.closures.needs_updates
         self._is_all_compiled = self._is_ours and not needs_python
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_restart": None, "_advance": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._bind()
 
-    def restart(self, rules: Rules, state: State) -> None:
+    def restart(self, setup: Setup, state: State) -> None:
         self.extras.before_restart(state.cursors["done"])
-        self._run(self._restart.call, rules, self._tuples, state)
+        self._run(self._restart.call, setup, self._tuples, state)
 
-    def advance(self, rules: Rules, state: State, items: np.ndarray, steps: np.ndarray) -> int:
+    def advance(self, setup: Setup, state: State, items: np.ndarray, steps: np.ndarray) -> int:
         if self._is_all_compiled:
-            return self._advance.call(rules, self._tuples, state, items, steps)
+            return self._advance.call(setup, self._tuples, state, items, steps)
         in_play = np.flatnonzero(~state.cursors["done"])
         if self._simulate and len(in_play):
             users = state.cursors["user"][in_play].repeat(items.shape[1])
             ratings = self._simulate(users, items[in_play].ravel())
             # In float32, as `lowest_hit` is, so that a rating of just that value is a hit.
             steps["rating"][in_play] = ratings.astype(np.float32).reshape(len(in_play), -1)
-        played = self._run(self._advance.call, rules, self._tuples, state, items, steps)
+        played = self._run(self._advance.call, setup, self._tuples, state, items, steps)
         if not self._is_ours:
             source = f"The task {self._task_name}"
             ratings = steps["rating"][steps["examined"]]
-            check_returned(source, "rating", ratings, ratings.shape, rules.low, rules.high)
+            check_returned(source, "rating", ratings, ratings.shape, setup.low, setup.high)
             check_returned(source, "fairness term", steps["fairness"].ravel(), (steps.size,))
         if self._reward is not None:
-            self._pay(self._reward, rules, steps)
+            self._pay(self._reward, setup, steps)
         return played
 
     def tally(self) -> dict[str, np.ndarray]:
@@ -99,7 +100,7 @@ class Parts:
     def _bind(self) -> None:
         self._restart, self._advance = map(SameTypes, bind(*self._types))
 
-    def _run(self, entry_point: Any, *arguments: Any) -> Any:
+    def _run(self, entry_point: Callable[..., int], *arguments: object) -> int:
         try:
             result = entry_point(*arguments)
         except (NumbaError, IndexError, ZeroDivisionError) as error:
@@ -115,9 +116,9 @@ class Parts:
                 check_returned(f"The task {self._task_name}", name, values, values.shape, *bounds)
         return result
 
-    def _pay(self, reward: Reward, rules: Rules, steps: np.ndarray) -> None:
+    def _pay(self, reward: Reward, setup: Setup, steps: np.ndarray) -> None:
         """Pays a reward function's value in place of the compiled one. A step that is all wasted keeps -1."""
-        slates = totals(steps, rules.shares)
+        slates = totals(steps, setup.shares)
         rows = np.flatnonzero(slates["allowed"])
         if not len(rows):
             return
@@ -128,14 +129,14 @@ class Parts:
         value = check_returned(
             f"The reward {self._reward_name}", "reward", reward(Terms(**terms)), rows.shape
         )
-        parts = value[:, None] * rules.shares
-        steps["reward"][rows] = paid.py_func(parts, rules.shares, rules.reward_scale, rules.reward_offset)
+        parts = value[:, None] * setup.shares
+        steps["reward"][rows] = paid.py_func(parts, setup.shares, setup.reward_scale, setup.reward_offset)
 
-    def _availability(self, mechanic: Any, world: World, rows: int) -> Availability:
+    def _availability(self, mechanic: object, world: World, rows: int) -> Availability:
         """A field named `closed_groups` is short for a method that gives it."""
         own = Availability(closed_groups=getattr(mechanic, "closed_groups", None))
-        if callable(getattr(mechanic, "availability", None)):
-            own = mechanic.availability()
+        if callable(method := getattr(mechanic, "availability", None)):
+            own = method()
         if not isinstance(own, Availability) or own.offers is not None:
             raise InputError(
                 f"{name_of(type(mechanic))}.availability() must return a fairrec_gym.Availability of "
@@ -148,7 +149,7 @@ class Parts:
                 raise InputError(f"The task {self._task_name} must hold {name} as booleans.")
         return own
 
-    def _checked_table(self, name: str, table: Any, rows: int, size: int) -> np.ndarray:
+    def _checked_table(self, name: str, table: np.ndarray | None, rows: int, size: int) -> np.ndarray:
         if not isinstance(table, np.ndarray) or table.shape != (rows, size):
             found = "is missing" if table is None else f"has the shape {np.shape(table)}"
             raise InputError(
@@ -174,7 +175,7 @@ def _started(mechanic: Any, world: World, rows: int) -> Any:
     return mechanic.start(world.visible.task, world, rows)
 
 
-def _methods(mechanics: list[Any], name: str) -> list[Any]:
+def _methods(mechanics: list[tuple], name: str) -> list[Callable[[], dict]]:
     return [method for mechanic in mechanics if callable(method := getattr(mechanic, name, None))]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from fairrec_gym import plugins
 from fairrec_gym.compiled import jit
 from fairrec_gym.errors import InputError
 from fairrec_gym.settings import PlaySettings
+
+# Compiled code gives an equation single numbers, and NumPy code gives arrays to its `py_func`.
+Numbers = float | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,20 +81,22 @@ def fairness_share(play: PlaySettings) -> float | None:
 
 
 @jit()
-def weighted_sum(weights: tuple, weight: Any, relevance: Any, fairness: Any, conversion: Any) -> Any:
+def weighted_sum(
+    weights: tuple, weight: Numbers, relevance: Numbers, fairness: Numbers, conversion: Numbers
+) -> Numbers:
     """The adaptive term is the A2Fair paper's equation 5."""
     adaptive = (1 - weight) * relevance + weight * fairness
     return weights[0] * adaptive + weights[1] * relevance + weights[2] * fairness + weights[3] * conversion
 
 
 @jit()
-def paid(reward: Any, share: Any, scale: float, offset: float) -> Any:
+def paid(reward: Numbers, share: Numbers, scale: float, offset: float) -> Numbers:
     """What a task pays for a position's part of the reward. The position has `share` of a step's exposure."""
     return share * offset + scale * reward
 
 
 @jit()
-def deficit(target: Any, steps: Any, shown: Any) -> Any:
+def deficit(target: Numbers, steps: Numbers, shown: Numbers) -> Numbers:
     """How far a group's exposure, `shown`, is short of its `target` share of so many `steps`."""
     return target * steps - shown
 

@@ -6,7 +6,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def episode_key(users: np.ndarray) -> int:
 
 
 @inlined()
-def plan_episode(queue: Queue, row: int, cursor: Any) -> None:
+def plan_episode(queue: Queue, row: int, cursor: np.record) -> None:
     plan = queue.plans[row]
     cursor.visits = plan.visits
     cursor.visit = plan.first_visit

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fairrec_gym.compiled import jit
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
 from fairrec_gym.engine.slates import squeezed
 from fairrec_gym.errors import InputError
 from fairrec_gym.world.offers import mask
 
 _REMEMBERED_CELLS = 1 << 25
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # (rows, K) items, scores, and whether they are on offer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,8 +98,8 @@ class Shortlists:
         self,
         scores: Callable[[np.ndarray], np.ndarray],
         size: int | None = 0,
-        updater: Callable[[Any, Shortlist], np.ndarray] | None = None,
-        memory: dict[bytes, Any] | None = None,
+        updater: Callable[[Observation, Shortlist], np.ndarray] | None = None,
+        memory: dict[bytes, Lists] | None = None,
     ) -> None:
         self._score = scores
         self._size = size
@@ -107,7 +108,7 @@ class Shortlists:
         self._users = np.zeros(0, np.int64)
         self._open: np.ndarray | None = None
 
-    def __call__(self, observation: Any, context: Context) -> Shortlist:
+    def __call__(self, observation: Observation, context: Context) -> Shortlist:
         if len(self._users) != len(context.users):
             self._allocate(context)
         rows = np.flatnonzero(context.new_visit | (context.users != self._users) | self._has_changed(context))
@@ -132,7 +133,7 @@ class Shortlists:
         self._users = np.full(len(context.users), -1)
         self._open = None
 
-    def _has_changed(self, context: Context) -> Any:
+    def _has_changed(self, context: Context) -> np.ndarray | bool:
         """(rows,) whether items have closed or opened since the last step."""
         closed_items, closed_groups, offers = context._allowed.availability
         if closed_items is None and closed_groups is None:
@@ -145,8 +146,7 @@ class Shortlists:
         mask(before, False, offers, context.users, context._allowed.used)
         return (before != self._open).any(1)
 
-    def _lists(self, context: Context, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The items, their scores and whether they are on offer: each (len(rows), K)."""
+    def _lists(self, context: Context, rows: np.ndarray) -> Lists:
         allowed = context._allowed.copy(rows)
         key = allowed.users.tobytes() + allowed.used.tobytes()
         if self._memory and key in self._memory:

@@ -96,7 +96,7 @@ class Likes(NamedTuple):
     key: int
 
 
-class Rules(NamedTuple):
+class Setup(NamedTuple):
     """What a step reads beside the state."""
 
     queue: Queue

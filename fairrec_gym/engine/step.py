@@ -5,7 +5,7 @@ one position of a slate. A single item is a slate of one.
 Loops stand where NumPy would have a slice, since they compile several times as fast.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.availability import contains, is_closed
 from fairrec_gym.engine.rewards import conversion_gap, excess, paid, propfair, weighted_sum
 from fairrec_gym.engine.schedule import draw_distinct, plan_episode, user_of
-from fairrec_gym.engine.state import EMPTY, Rules, State
+from fairrec_gym.engine.state import EMPTY, Setup, State
 from fairrec_gym.world.offers import is_offered
 
 # In a compiled copy, each hook calls that method of every part that has one. `fairness` is the task's.
@@ -26,56 +26,57 @@ MECHANIC_HOOKS = (
     "after_step",
 )
 FEEDBACK_HOOKS = ("examine", "look_up", "simulate")
-seed_episode: Any
-begin_episode: Any
-begin_visit: Any
-adjust_rating: Any
-adjust_terms: Any
-after_step: Any
-examine: Any
-look_up: Any
-simulate: Any
-fairness: Any
+Hook = Callable[[tuple, int, object], None]  # of the parts, a row, and its step, user or random key
+seed_episode: Hook
+begin_episode: Hook
+begin_visit: Hook
+adjust_rating: Hook
+adjust_terms: Hook
+after_step: Hook
+examine: Hook
+look_up: Hook
+simulate: Hook
+fairness: Callable[[float, float, float], float]
 
 _ADAPTIVE = (1.0, 0.0, 0.0, 0.0)
 _KEYS = 2.0**50  # A random key is a whole number below this.
 
 
-def restart(rules: Rules, parts: tuple, state: State) -> None:
+def restart(setup: Setup, parts: tuple, state: State) -> None:
     """Starts an episode in each row that is done."""
     for row in range(len(state.cursors)):
         if state.cursors[row].done:
-            _start_episode(rules, parts, state, row)
+            _start_episode(setup, parts, state, row)
 
 
-def advance(rules: Rules, parts: tuple, state: State, items: np.ndarray, steps: np.ndarray) -> int:
+def advance(setup: Setup, parts: tuple, state: State, items: np.ndarray, steps: np.ndarray) -> int:
     """Shows `items` (rows, n) in each row that is in play, fills the zeroed `steps`, and counts the rows."""
     played = 0
     for row in range(len(state.cursors)):
         if not state.cursors[row].done:
-            _step(rules, parts, state, row, items[row], steps[row])
+            _step(setup, parts, state, row, items[row], steps[row])
             played += 1
     return played
 
 
-def _step(rules: Rules, parts: tuple, state: State, row: int, items: np.ndarray, slate: np.ndarray) -> None:
+def _step(setup: Setup, parts: tuple, state: State, row: int, items: np.ndarray, slate: np.ndarray) -> None:
     cursor = state.cursors[row]
 
     # Show each item, and take the user's feedback.
     looks = 0
     for place in range(len(slate)):
         step = slate[place]
-        _describe(rules, cursor, step, place, items[place])
-        if _is_allowed(rules, state, row, step):
-            _expose(rules, state, row, step)
+        _describe(setup, cursor, step, place, items[place])
+        if _is_allowed(setup, state, row, step):
+            _expose(setup, state, row, step)
             examine(parts, row, step)  # noqa: F821
             if step.examined:
-                _rate(rules, parts, row, step)
+                _rate(setup, parts, row, step)
                 _record(state, row, step)
             else:
                 step.rating = 0.0
         else:
-            _waste(rules, step)
+            _waste(setup, step)
         looks += step.examined
     cursor.elapsed += 1
     cursor.step += 1
@@ -88,9 +89,9 @@ def _step(rules: Rules, parts: tuple, state: State, row: int, items: np.ndarray,
     for place in range(len(slate)):
         step = slate[place]
         look_share = step.examined / max(looks, 1)
-        _set_fairness_terms(rules, state, row, step)
+        _set_fairness_terms(setup, state, row, step)
         adjust_terms(parts, row, step)  # noqa: F821
-        _pay(rules, step, look_share)
+        _pay(setup, step, look_share)
         cursor.last_relevance += look_share * step.relevance
         after_step(parts, row, step)  # noqa: F821
         leaves |= step.leaves
@@ -100,65 +101,65 @@ def _step(rules: Rules, parts: tuple, state: State, row: int, items: np.ndarray,
         return
     if cursor.visit + 1 < cursor.visits:
         cursor.visit += 1
-        _start_visit(rules, parts, state, row)
+        _start_visit(setup, parts, state, row)
     else:
-        _end_episode(rules, state, row, slate[len(slate) - 1])
+        _end_episode(setup, state, row, slate[len(slate) - 1])
 
 
-def _describe(rules: Rules, cursor: Any, step: Any, place: int, item: int) -> None:
+def _describe(setup: Setup, cursor: np.record, step: np.record, place: int, item: int) -> None:
     step.played = True
     step.user = cursor.user
     step.item = item
     step.place = place
     step.position = cursor.step
-    step.eta = rules.diversity[cursor.user]
-    step.weight = step.eta if rules.weighs_by_eta else rules.fairness_weight
+    step.eta = setup.diversity[cursor.user]
+    step.weight = step.eta if setup.weighs_by_eta else setup.fairness_weight
 
 
-def _is_allowed(rules: Rules, state: State, row: int, step: Any) -> bool:
-    availability = rules.availability
-    step.group_closed = is_closed(availability.closed_groups, row, rules.groups[step.item])
+def _is_allowed(setup: Setup, state: State, row: int, step: np.record) -> bool:
+    availability = setup.availability
+    step.group_closed = is_closed(availability.closed_groups, row, setup.groups[step.item])
     step.allowed = (
-        (rules.all_offered or is_offered(availability.offers, step.user, step.item))
+        (setup.all_offered or is_offered(availability.offers, step.user, step.item))
         and not (step.group_closed or is_closed(availability.closed_items, row, step.item))
         and not contains(state.used[row], np.int32(step.item))
     )
     return step.allowed
 
 
-def _waste(rules: Rules, step: Any) -> None:
+def _waste(setup: Setup, step: np.record) -> None:
     """An item that is not allowed counts as a miss that was seen, or waste could hide at a slate's bottom."""
     step.examined = True
     step.group = EMPTY
-    step.rating = rules.low
-    step.cost = rules.shares[step.place]
+    step.rating = setup.low
+    step.cost = setup.shares[step.place]
     step.relevance = -1.0
 
 
-def _expose(rules: Rules, state: State, row: int, step: Any) -> None:
-    share = rules.shares[step.place]
-    step.group = rules.groups[step.item]
-    state.used[row, state.history.shape[1] + step.position * len(rules.shares) + step.place] = step.item
+def _expose(setup: Setup, state: State, row: int, step: np.record) -> None:
+    share = setup.shares[step.place]
+    step.group = setup.groups[step.item]
+    state.used[row, state.history.shape[1] + step.position * len(setup.shares) + step.place] = step.item
     state.shown_counts[row, step.group] += share
-    due = rules.targets[step.group] * _episode_length(state, row)
+    due = setup.targets[step.group] * _episode_length(state, row)
     step.cost = excess(state.shown_counts[row, step.group], due, share)
 
 
-def _rate(rules: Rules, parts: tuple, row: int, step: Any) -> None:
+def _rate(setup: Setup, parts: tuple, row: int, step: np.record) -> None:
     look_up(parts, row, step)  # noqa: F821
     if not step.logged:
         simulate(parts, row, step)  # noqa: F821
     unadjusted = step.rating
-    step.hit = unadjusted >= rules.lowest_hit
+    step.hit = unadjusted >= setup.lowest_hit
     adjust_rating(parts, row, step)  # noqa: F821
     if step.rating != unadjusted:
         step.logged = False
-        step.hit = step.rating >= rules.lowest_hit
-    relevance = (2 * step.rating - rules.low - rules.high) / (rules.high - rules.low)
+        step.hit = step.rating >= setup.lowest_hit
+    relevance = (2 * step.rating - setup.low - setup.high) / (setup.high - setup.low)
     step.relevance = min(max(relevance, -1.0), 1.0)
 
 
-def _record(state: State, row: int, step: Any) -> None:
+def _record(state: State, row: int, step: np.record) -> None:
     state.ratings[row, step.position, step.place] = step.rating
     if step.hit:
         state.hit_counts[row, step.group] += 1
@@ -169,54 +170,54 @@ def _record(state: State, row: int, step: Any) -> None:
         history[-1] = step.item
 
 
-def _set_fairness_terms(rules: Rules, state: State, row: int, step: Any) -> None:
+def _set_fairness_terms(setup: Setup, state: State, row: int, step: np.record) -> None:
     cursor = state.cursors[row]
     if step.allowed:
-        target = rules.targets[step.group]
+        target = setup.targets[step.group]
         exposure = state.shown_counts[row, step.group] / cursor.elapsed
         progress = cursor.elapsed / _episode_length(state, row)
         step.fairness = fairness(target, exposure, progress)  # noqa: F821
         conversions = state.hit_counts[row, step.group] / max(cursor.hits, 1)
         step.conversion = conversion_gap(step.hit, target, conversions)
-    elif len(rules.shares) > 1:
+    elif len(setup.shares) > 1:
         step.fairness = step.conversion = -1.0
 
 
-def _pay(rules: Rules, step: Any, look_share: float) -> None:
+def _pay(setup: Setup, step: np.record, look_share: float) -> None:
     """The position's part of the reward: of relevance by `look_share`, and of fairness by its attention."""
-    share = rules.shares[step.place]
+    share = setup.shares[step.place]
     terms = look_share * step.relevance, share * step.fairness, look_share * step.conversion
-    reward = weighted_sum(rules.weights, step.weight, terms[0], terms[1], terms[2])
+    reward = weighted_sum(setup.weights, step.weight, terms[0], terms[1], terms[2])
     scored = weighted_sum(_ADAPTIVE, np.float64(step.eta), terms[0], terms[1], terms[2])
-    if not step.allowed and len(rules.shares) == 1:  # A step that is wasted whole pays -1 under any reward.
+    if not step.allowed and len(setup.shares) == 1:  # A step that is wasted whole pays -1 under any reward.
         reward = scored = -1.0
-    step.reward = paid(reward, share, rules.reward_scale, rules.reward_offset)
-    step.scored = paid(scored, share, rules.reward_scale, rules.reward_offset)
+    step.reward = paid(reward, share, setup.reward_scale, setup.reward_offset)
+    step.scored = paid(scored, share, setup.reward_scale, setup.reward_offset)
 
 
-def _start_episode(rules: Rules, parts: tuple, state: State, row: int) -> None:
+def _start_episode(setup: Setup, parts: tuple, state: State, row: int) -> None:
     cursor = state.cursors[row]
     cursor.episodes += 1
     cursor.elapsed = cursor.hits = cursor.looks = 0
     cursor.done = False
-    for group in range(len(rules.targets)):
+    for group in range(len(setup.targets)):
         state.shown_counts[row, group] = state.hit_counts[row, group] = 0
-    plan_episode(rules.queue, row, cursor)
+    plan_episode(setup.queue, row, cursor)
     key = int(fixed_uniform(cursor.key + 2, cursor.episodes, np.int64(0)) * _KEYS)
     seed_episode(parts, row, key)  # noqa: F821
-    begin_episode(parts, row, user_of(rules.queue, row, cursor.visit))  # noqa: F821
-    _start_visit(rules, parts, state, row)
+    begin_episode(parts, row, user_of(setup.queue, row, cursor.visit))  # noqa: F821
+    _start_visit(setup, parts, state, row)
 
 
-def _start_visit(rules: Rules, parts: tuple, state: State, row: int) -> None:
+def _start_visit(setup: Setup, parts: tuple, state: State, row: int) -> None:
     cursor = state.cursors[row]
-    cursor.user = user_of(rules.queue, row, cursor.visit)
+    cursor.user = user_of(setup.queue, row, cursor.visit)
     cursor.serial += 1
     cursor.step = 0
     cursor.last_item = EMPTY
     cursor.last_relevance = 0.0
     history = state.history[row]
-    _draw_history(rules, cursor, history)
+    _draw_history(setup, cursor, history)
     for slot in range(state.used.shape[1]):
         state.used[row, slot] = history[slot] if slot < len(history) else EMPTY
     for position in range(state.ratings.shape[1]):
@@ -225,8 +226,8 @@ def _start_visit(rules: Rules, parts: tuple, state: State, row: int) -> None:
     begin_visit(parts, row, cursor.user)  # noqa: F821
 
 
-def _draw_history(rules: Rules, cursor: Any, history: np.ndarray) -> None:
-    likes = rules.likes
+def _draw_history(setup: Setup, cursor: np.record, history: np.ndarray) -> None:
+    likes = setup.likes
     key = likes.key
     if not likes.is_fixed:
         key = int(fixed_uniform(cursor.key + 1, cursor.episodes, cursor.visit) * _KEYS)
@@ -237,7 +238,7 @@ def _draw_history(rules: Rules, cursor: Any, history: np.ndarray) -> None:
     draw_distinct(history, padding, len(history), liked, key, cursor.user)
 
 
-def _end_episode(rules: Rules, state: State, row: int, last: Any) -> None:
+def _end_episode(setup: Setup, state: State, row: int, last: np.record) -> None:
     """Steps that a user did not stay for count as misses, and as exposure for no group."""
     cursor = state.cursors[row]
     length = _episode_length(state, row)
@@ -245,7 +246,7 @@ def _end_episode(rules: Rules, state: State, row: int, last: Any) -> None:
     cursor.done = last.done = True
     last.cost += unplayed
     last.precision = cursor.hits / max(cursor.looks + unplayed, 1)
-    last.propfair = propfair(state.shown_counts[row], length, rules.targets)
+    last.propfair = propfair(state.shown_counts[row], length, setup.targets)
 
 
 def _episode_length(state: State, row: int) -> int:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.new_items import NewItemServer
 from fairrec_gym.engine.outcome import Metric
+from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import Schedule
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Part
@@ -39,7 +40,7 @@ class Task(Part):
     """
 
     visits = cast(Any, 1)  # Not annotated, so that it is a keyword only where a subclass makes it one.
-    mechanics: ClassVar[tuple[Any, ...]] = ()
+    mechanics: ClassVar[tuple[type, ...]] = ()
     reward_scale: ClassVar[float] = 1.0
     reward_offset: ClassVar[float] = 0.0
     own_candidates: ClassVar[bool] = False
@@ -50,7 +51,7 @@ class Task(Part):
     own_metrics: ClassVar[dict[str, Metric]] = {}
 
     @staticmethod
-    def fairness(target: Any, exposure: Any, progress: Any) -> Any:
+    def fairness(target: Numbers, exposure: Numbers, progress: Numbers) -> Numbers:
         """The fairness term for the shown item's group: here `x*_g - x_g`. It is compiled into the step.
 
         Args:
@@ -72,7 +73,9 @@ class Task(Part):
         """Whether an episode has an item for each group. Here `horizon` counts the items of a visit."""
         return groups <= horizon * self.visits
 
-    def exposure_values(self, context: Context, targets: np.ndarray, weight: Any, mean_weight: Any) -> Any:
+    def exposure_values(
+        self, context: Context, targets: np.ndarray, weight: Numbers, mean_weight: Numbers
+    ) -> np.ndarray:
         """(rows, l) what one more item from each group adds to the weighted fairness terms, for a planner.
 
         By default it is the next step's term alone.
@@ -91,7 +94,7 @@ class Task(Part):
     def fairness_terms(self, target: np.ndarray, exposure: np.ndarray, progress: np.ndarray) -> np.ndarray:
         """`fairness`, for arrays."""
         try:
-            return self.fairness(target, exposure, progress)
+            return np.asarray(self.fairness(target, exposure, progress))
         except (TypeError, ValueError):  # It was written for single numbers.
             return np.vectorize(self.fairness, otypes=[float])(target, exposure, progress)
 
@@ -100,13 +103,15 @@ class Task(Part):
         return self
 
     def settled_in(self, visible: Visible) -> tuple[Self, PlaySettings]:
-        """`with_defaults_for`, for a task that needs more of the world, or sets how it is played."""
+        """The task and the play settings as they are used in this world. By default, `with_defaults_for`."""
         return self.with_defaults_for(len(visible.targets), visible.visit_items), visible.play
 
     def check_keywords(self, play: PlaySettings, world: WorldSettings) -> None:
         """Refuses keywords that do not go with this task, before anything is fitted."""
         if world.protocol_part.splits_items:
-            raise InputError(f"protocol={world.protocol!r} is for the Launch task. Use one of its ids.")
+            raise InputError(
+                f"protocol={world.protocol!r} holds out items, and this task launches none. Use the id of a task that does."
+            )
 
     def observation_parts(self, visible: Visible) -> dict[str, spaces.Box]:
         """What the mechanics add to the observation."""

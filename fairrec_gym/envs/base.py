@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.errors import InputError
 from fairrec_gym.records.origin import Origin
 from fairrec_gym.world.visible import Visible
+
+Seed = TypeVar("Seed")
 
 
 class BatchedEpisodes:
@@ -32,26 +35,30 @@ class BatchedEpisodes:
 class ManyEpisodes(BatchedEpisodes):
     """Answers for its rows as a list of single environments would."""
 
-    def _call_rows(self, name: str, rows: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+    def action_masks(self) -> np.ndarray:
+        """(rows, items) True for each item that may be shown now. With slates, once for each position."""
+        return self.context().action_masks
+
+    def _call_rows(self, name: str, rows: Sequence[int], *args: Any, **kwargs: Any) -> list:
         if name == "reset":
             return self._reset_as_singles(rows, *args, **kwargs)
         results = None if name == "step" else getattr(self, name)(*args, **kwargs)
-        if not isinstance(results, Sized) or len(results) != self.batch.rows:
+        if not isinstance(results, np.ndarray | tuple | list) or len(results) != self.batch.rows:
             raise InputError(
                 f"{name}() has no result for each row. Call it on the batched environment itself."
             )
-        return [results[row] for row in rows]  # type: ignore[index]
+        return [results[row] for row in rows]
 
     def _reset_as_singles(
-        self, rows: Sequence[int], *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> list[tuple[Any, dict[str, Any]]]:
+        self, rows: Sequence[int], *, seed: int | None = None, options: dict | None = None
+    ) -> list[tuple[Observation, dict]]:
         chosen = np.zeros(self.batch.rows, bool)
         chosen[list(rows)] = True
         self._reset_rows(chosen, [seed] * len(chosen), [chosen_user(options)] * len(chosen))
         observations, users = self.batch.observe_flat(), self.batch.user_ids().tolist()
         return [(self.batch.layout.present(observations[row]), {"user": users[row]}) for row in rows]
 
-    def _reset_rows(self, chosen: np.ndarray, seeds: Sequence[Any], users: Sequence[Any]) -> None:
+    def _reset_rows(self, chosen: np.ndarray, seeds: Sequence[int | None], users: Sequence[object]) -> None:
         self.batch.seed([seed if is_chosen else None for seed, is_chosen in zip(seeds, chosen, strict=True)])
         self.batch.reset_rows(chosen, users)
 
@@ -71,14 +78,14 @@ class SettableGenerator:
         self._np_random_seed: int | None = -1  # Gymnasium's mark for an unknown seed
         self._unused_generator = generator
 
-    def _seed_or_drawn(self, seed: Any) -> Any:
+    def _seed_or_drawn(self, seed: Seed) -> Seed | int:
         generator, self._unused_generator = self._unused_generator, None
         if seed is None and generator is not None:
             return int(generator.integers(2**62))
         return seed
 
 
-def chosen_user(options: dict[str, Any] | None) -> Any:
+def chosen_user(options: dict | None) -> object:
     if options and options.keys() != {"user"}:
         raise InputError(f"The only option of reset() is 'user', not {sorted(options.keys() - {'user'})}.")
     return options["user"] if options else None

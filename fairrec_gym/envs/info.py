@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 import numpy as np
 
 from fairrec_gym.engine.batch import Batch
@@ -15,16 +12,6 @@ FIELDS: tuple[str, ...] = STEP.names or ()  # type: ignore[has-type, unused-igno
 # Every step has the first nine, and an episode's last step two more.
 EVERY_STEP, LAST_STEP = FIELDS[:9], FIELDS[:11]
 AT_THE_END = LAST_STEP[9:]
-
-
-def step_info(
-    values: Sequence[Any], is_last: bool, user_id: Callable[[Any], Any], item_id: Callable[[Any], Any]
-) -> dict[str, Any]:
-    """Of a single item. `values` are those of `FIELDS`, and the two functions turn rows into ids."""
-    info = dict(zip(LAST_STEP if is_last else EVERY_STEP, values, strict=False))
-    info["user"] = user_id(info["user"])
-    info["item"] = item_id(info["item"])
-    return info
 
 
 def batch_info(batch: Batch, steps: np.ndarray, slates: np.ndarray, any_last: bool) -> dict[str, np.ndarray]:
@@ -38,7 +25,7 @@ def batch_info(batch: Batch, steps: np.ndarray, slates: np.ndarray, any_last: bo
     return info | {"user": batch.visible.user_ids.take(info["user"]), "item": item_ids.take(info["item"])}
 
 
-def row_infos(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+def row_infos(columns: dict[str, np.ndarray]) -> list[dict]:
     """A single environment's `info` for each row, from `batch_info`."""
     cells = [column.tolist() if column.ndim == 1 else column for column in columns.values()]
     return [dict(zip(columns, row, strict=False)) for row in zip(*cells, strict=True)]

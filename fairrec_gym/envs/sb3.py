@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.envs.base import ManyEpisodes, chosen_user
 from fairrec_gym.envs.info import AT_THE_END, batch_info, row_infos
 from fairrec_gym.envs.model_history import note_if_learning
@@ -30,7 +29,7 @@ class FairRecVecEnv(ManyEpisodes, VecEnv):
         VecEnv.__init__(self, num_envs, space, self.batch.action_space)
         self._returns = np.zeros(num_envs)  # of the episodes so far
 
-    def reset(self) -> Any:
+    def reset(self) -> Observation:
         note_if_learning(self.origin)
         self.batch.seed(self._seeds)
         self.batch.reset([chosen_user(options) for options in self._options])
@@ -42,7 +41,7 @@ class FairRecVecEnv(ManyEpisodes, VecEnv):
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         steps = self.batch.step(self._actions)
         slates = self.batch.totals(steps)
         self._returns[self.batch.state.cursors["elapsed"] == 1] = 0
@@ -53,27 +52,26 @@ class FairRecVecEnv(ManyEpisodes, VecEnv):
             self._finish(np.flatnonzero(done), slates, infos)
         return self.batch.observe(), slates["reward"].astype(np.float32), done, infos
 
-    def action_masks(self) -> np.ndarray:
-        return self.batch.context().action_masks
-
-    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object
+    ) -> list:
         """For `reset`, and for methods that give one result for each row, as `action_masks` does."""
         return self._call_rows(method_name, list(self._get_indices(indices)), *args, **kwargs)
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list:
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         setattr(self, attr_name, value)
 
-    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """Without a `Monitor`, `evaluate_policy` would add up rewards that wrappers have changed."""
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def close(self) -> None:
         """Nothing is held open."""
 
-    def _finish(self, ended: np.ndarray, slates: np.ndarray, infos: list[dict[str, Any]]) -> None:
+    def _finish(self, ended: np.ndarray, slates: np.ndarray, infos: list[dict]) -> None:
         last = self.batch.observe_flat()[ended]
         lengths = self.batch.state.cursors["elapsed"][ended]
         totals = zip(self._returns[ended].tolist(), lengths.tolist(), strict=True)
@@ -97,7 +95,7 @@ class SpacesOnly(FairRecVecEnv):
         VecEnv.__init__(self, num_envs, space, ACTION_FORMS[visible.play.action].space(visible))
 
 
-def make_sb3_vec(env_id: str, num_envs: int, **keywords: Any) -> FairRecVecEnv:
+def make_sb3_vec(env_id: str, num_envs: int, **keywords: object) -> FairRecVecEnv:
     """`gym.make_vec`, for Stable-Baselines3.
 
     Args:

@@ -7,11 +7,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
+from numpy.typing import ArrayLike
 
 from fairrec_gym.engine.batch import Batch
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.envs.base import BatchedEpisodes, SettableGenerator, chosen_user
 from fairrec_gym.envs.config import EnvConfig
-from fairrec_gym.envs.info import FIELDS, batch_info, row_infos, step_info
+from fairrec_gym.envs.info import EVERY_STEP, FIELDS, LAST_STEP, batch_info, row_infos
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.model_history import note_if_learning
 from fairrec_gym.envs.observations import observation_space
@@ -32,7 +34,7 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
     metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
 
     def __init__(
-        self, scenario: Scenario | None = None, /, render_mode: str | None = None, **keywords: Any
+        self, scenario: Scenario | None = None, /, render_mode: str | None = None, **keywords: object
     ) -> None:
         if render_mode not in (None, "ansi", "human"):
             raise NotOffered(f"render_mode={render_mode!r} is not known. Choose from: ansi, human.")
@@ -44,7 +46,7 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
         self.action_space = taking_masks(self.batch.action_space)
         self._user_id, self._item_id = scenario.visible.user_ids.item, scenario.visible.item_ids.item
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Observation, dict]:
         super().reset(seed=seed)
         note_if_learning(self.origin)
         self.batch.seed([self._seed_or_drawn(seed)])
@@ -52,11 +54,12 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
         self.batch.reset(() if user is None else [user])
         return self._observe(), {"user": self.batch.user_ids().item()}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict]:
         steps = self.batch.step(action)
         if steps.size == 1:  # Arrays for one row, as a slate's info has them, would take as long as the step.
             values = steps.item()
-            info = step_info(values, values[_DONE], self._user_id, self._item_id)
+            info = dict(zip(LAST_STEP if values[_DONE] else EVERY_STEP, values, strict=False))
+            info["user"], info["item"] = self._user_id(info["user"]), self._item_id(info["item"])
         else:
             slates = self.batch.totals(steps)
             values = slates.item()
@@ -73,7 +76,7 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
         text = describe(self.batch.visible, self.context(), 0)
         return show(text) if self.render_mode == "human" else text
 
-    def _observe(self) -> Any:
+    def _observe(self) -> Observation:
         if self.render_mode == "human":
             self.render()
         return self.batch.layout.present(self.batch.observe_flat()[0])

@@ -8,8 +8,10 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from fairrec_gym.engine.batch import Batch
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.state import STEP
 from fairrec_gym.envs.base import ManyEpisodes, SettableGenerator, chosen_user
 from fairrec_gym.envs.config import EnvConfig
@@ -35,7 +37,7 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = "NextStep",
         render_mode: str | None = None,
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         mode = autoreset_mode.value if isinstance(autoreset_mode, AutoresetMode) else autoreset_mode
         check_choice("autoreset_mode", mode, _MODES)
@@ -50,7 +52,7 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = taking_masks(batch_space(self.single_action_space, num_envs))
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: dict | None = None) -> tuple[Observation, dict]:
         """`seed` and `options["user"]` are one value, or one for each row.
 
         `options["reset_mask"]` (rows,) limits the reset to the rows where it is True.
@@ -70,13 +72,15 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
         self._reset_rows(chosen, self._for_each_row("seed", seed), users)
         return self.batch.observe(), {"user": self.batch.user_ids(), "_user": chosen}
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict]:
         if self.autoreset_mode is AutoresetMode.DISABLED and self.batch.state.cursors["done"].any():
             raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated}).')
         # When every row only resets, no action counts, and the matrix product is spared.
-        batch = self.batch
-        steps = np.zeros((batch.rows, batch.slate_size), STEP) if batch.all_done else batch.step(actions)
-        slates = batch.totals(steps)
+        if self.batch.all_done:
+            steps = np.zeros((self.num_envs, self.batch.slate_size), STEP)
+        else:
+            steps = self.batch.step(actions)
+        slates = self.batch.totals(steps)
         played, done = slates["played"].copy(), slates["done"].copy()
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             info, fresh = self._info(steps, slates, played), ~played
@@ -92,37 +96,33 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
             info["user"], info["_user"] = np.where(fresh, self.batch.user_ids(), info["user"]), played | fresh
         return self.batch.observe(), slates["reward"].copy(), done, np.zeros_like(done), info
 
-    def action_masks(self) -> np.ndarray:
-        """(rows, items) True for each item that may be shown now. With slates, once for each position."""
-        return self.context().action_masks
-
-    def render(self) -> Any:
+    def render(self) -> tuple:
         context = self.context()
         return tuple(describe(self.batch.visible, context, row) for row in range(self.num_envs))
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: object, **kwargs: object) -> tuple:
         """What a single environment's method would return, or its attribute would hold, for each row."""
         value = getattr(self, f"single_{name}" if name in ("observation_space", "action_space") else name)
         if callable(value):
             return tuple(self._call_rows(name, range(self.num_envs), *args, **kwargs))
         return (value,) * self.num_envs
 
-    def get_attr(self, name: str) -> tuple[Any, ...]:
+    def get_attr(self, name: str) -> tuple:
         return self.call(name)
 
-    def _info(self, steps: np.ndarray, slates: np.ndarray, valid: np.ndarray) -> dict[str, Any]:
+    def _info(self, steps: np.ndarray, slates: np.ndarray, valid: np.ndarray) -> dict:
         ended = valid & slates["done"]
         info = batch_info(self.batch, steps, slates, ended.any())
         return info | {f"_{name}": (ended if name in AT_THE_END else valid).copy() for name in info}
 
-    def _final_info(self, steps: np.ndarray, slates: np.ndarray, done: np.ndarray) -> dict[str, Any]:
+    def _final_info(self, steps: np.ndarray, slates: np.ndarray, done: np.ndarray) -> dict:
         rows, observations = self.batch.observe_flat(), np.full(self.num_envs, None)
         for row in np.flatnonzero(done):
             observations[row] = self.batch.layout.present(rows[row])
         final = {"final_obs": observations, "final_info": self._info(steps, slates, done)}
         return final | {f"_{name}": done.copy() for name in final}
 
-    def _for_each_row(self, name: str, value: Any) -> list[Any]:
+    def _for_each_row(self, name: str, value: Any) -> list:
         values = np.asarray(value, object).tolist() if np.ndim(value) else [value] * self.num_envs
         if len(values) != self.num_envs:
             raise InputError(f"Give one {name}, or {self.num_envs}, not {len(values)}.")

@@ -44,14 +44,14 @@ class Copies(cloudpickle.Pickler):
         uncopied: The names of the types that pickle could not copy.
     """
 
-    def __init__(self, original: Any, shares_large: bool = False) -> None:
+    def __init__(self, original: object, shares_large: bool = False) -> None:
         self._stream = io.BytesIO()
         super().__init__(self._stream)
         self._shares_large = shares_large
-        self._cloned: dict[int, Any] = {}  # by id: arrays and containers, which are quicker to clone
+        self._cloned: dict[int, object] = {}  # by id: arrays and containers, which are quicker to clone
         self._failure: Exception | None = None
-        self.objects: list[Any] = []
-        self.shared: dict[int, Any] = {}
+        self.objects: list[object] = []
+        self.shared: dict[int, object] = {}
         self.uncopied: set[str] = set()
         try:
             self.dump(original)
@@ -87,7 +87,7 @@ class Copies(cloudpickle.Pickler):
         parts[id(value)] = value
         return id(value)
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: Any) -> object:
         if _is_view(value):
             offset = value.ctypes.data - value.base.ctypes.data
             return np.ndarray, (value.shape, value.dtype, value.base, offset, value.strides)
@@ -115,21 +115,21 @@ class Copies(cloudpickle.Pickler):
             self.uncopied.add(type(value).__name__)
         return _itself, (self._share(value),)
 
-    def _share(self, value: Any) -> Any:
+    def _share(self, value: object) -> object:
         return self.shared.setdefault(id(value), value)
 
 
 class _Unpickler(pickle.Unpickler):
-    parts: dict[int, Any]
+    parts: dict[int, object]
 
-    def persistent_load(self, key: int) -> Any:
+    def persistent_load(self, key: int) -> object:
         return self.parts[key]
 
 
-def held_objects(value: Any) -> list[Any]:
+def held_objects(value: object) -> list[object]:
     """The instances that `value` holds, or reaches through the user's own classes and modules."""
     found, waiting = [], [value]
-    seen: dict[int, Any] = {}
+    seen: dict[int, object] = {}
     while waiting:
         copies = Copies(waiting.pop())
         found += copies.objects
@@ -144,7 +144,7 @@ def held_objects(value: Any) -> list[Any]:
     return found
 
 
-def _reduced(value: Any) -> tuple[Any, ...] | str | None:
+def _reduced(value: Any) -> tuple | str | None:
     """How pickle is to rebuild `value`, if it can. Its own way fails some classes, and changes others."""
     cls = type(value)
     if cls in (typed.List, typed.Dict):
@@ -169,11 +169,11 @@ def _reduced(value: Any) -> tuple[Any, ...] | str | None:
     return build, arguments, state, items, entries, set_state
 
 
-def _itself(value: Any) -> Any:
+def _itself(value: object) -> object:
     return value
 
 
-def _typed_container(kind: Any, entries: Any) -> Any:
+def _typed_container(kind: numba.types.Type, entries: dict | list) -> object:
     if isinstance(entries, dict):
         container = typed.Dict.empty(kind.key_type, kind.value_type)
         container.update(entries)
@@ -184,7 +184,7 @@ def _typed_container(kind: Any, entries: Any) -> Any:
     return container
 
 
-def _never_finalized(cls: Any, *arguments: Any) -> Any:
+def _never_finalized(cls: Any, *arguments: object) -> object:
     """A copy's `__del__` would close the original's files. CPython finalizes a revived object only once."""
     revived = _reviving(cls)
     cls.__new__(revived, *arguments)
@@ -199,7 +199,7 @@ def _reviving(cls: type) -> Any:
     return type(cls.__name__, (cls,), members | {"__module__": __name__})
 
 
-def _set_attributes(blank: Any, state: Any) -> None:
+def _set_attributes(blank: object, state: dict | tuple) -> None:
     attributes, slots = state if isinstance(state, tuple) else (state, {})
     if attributes:
         vars(blank).update(attributes)
@@ -207,7 +207,7 @@ def _set_attributes(blank: Any, state: Any) -> None:
         object.__setattr__(blank, name, value)
 
 
-def _set_dict(blank: Any, attributes: dict[str, Any]) -> None:
+def _set_dict(blank: object, attributes: dict[str, object]) -> None:
     object.__setattr__(blank, "__dict__", attributes)
 
 
@@ -225,18 +225,18 @@ def _is_users_method(cls: type, name: str) -> bool:
     return user_code.is_users(getattr(getattr(cls, name), "__module__", None))
 
 
-def _is_constant(value: Any) -> bool:
+def _is_constant(value: object) -> bool:
     """These keep their identity, since code may test it with `is`."""
     return all(map(_is_constant, value)) if type(value) is tuple else type(value) in (object, str, float)
 
 
-def _is_sentinel(value: Any) -> bool:
+def _is_sentinel(value: object) -> bool:
     """Such as `UNSET = _Unset()`: a global that has no room for anything but attributes."""
     cls = type(value)
     return cls.__base__ is object and "__slots__" not in vars(cls) and _is_global(value)
 
 
-def _is_global(value: Any) -> bool:
+def _is_global(value: object) -> bool:
     module = sys.modules.get(getattr(value, "__module__", ""))
     return module is not None and any(part is value for part in vars(module).values())
 
@@ -248,14 +248,14 @@ def _is_shared(cls: type) -> bool:
     )
 
 
-def _is_plain_table(value: Any) -> bool:
+def _is_plain_table(value: list | deque | dict) -> bool:
     """Such as the titles. A shallow copy of one is whole, and much quicker than a pickle."""
     if len(value) <= 100:
         return False
     return set(map(type, value.values() if type(value) is dict else value)) <= {str, int, float}
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     """A plain NumPy array or torch tensor of numbers."""
     if type(value) is np.ndarray:
         return not value.dtype.hasobject
@@ -266,13 +266,13 @@ def _is_array(value: Any) -> bool:
     )
 
 
-def _is_view(value: Any) -> bool:
+def _is_view(value: object) -> bool:
     if type(value) is not np.ndarray or type(value.base) is not np.ndarray:
         return False
     return value.size > 0 and value.base.flags.forc and not value.dtype.hasobject
 
 
-def _clone(part: Any) -> Any:
+def _clone(part: Any) -> object:
     if type(part) in (*_CONTAINERS, np.ndarray):
         return copy.copy(part)
     clone = part.detach().clone().requires_grad_(part.requires_grad)

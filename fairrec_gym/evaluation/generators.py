@@ -11,7 +11,7 @@ import numpy as np
 from fairrec_gym.evaluation.copies import Copies
 
 
-def held_generators(holder: Any) -> list[Any]:
+def held_generators(holder: object) -> list[Any]:
     """Those of NumPy, `random` and torch that an object or a function holds, without the process's own."""
     torch = sys.modules.get("torch")
     types = np.random.Generator, np.random.RandomState, random.Random, *([torch.Generator] if torch else [])

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ class Player:
         agent: The agent whose policy that is, if there is one.
     """
 
-    def __init__(self, scenario: Scenario, make_policy: Callable[[], Policy], agent: Any = None) -> None:
+    def __init__(self, scenario: Scenario, make_policy: Callable[[], Policy], agent: object = None) -> None:
         self._scenario = scenario
         self._subject = (make_policy, agent)
         self._whole = Copies(self._subject)

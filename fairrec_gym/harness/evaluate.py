@@ -57,11 +57,11 @@ def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
     return result_of(played, scenario, any(isinstance(part, Agent) and part.reads_hidden for part in held))
 
 
-def _is_model(subject: Any) -> bool:
+def _is_model(subject: object) -> bool:
     return hasattr(type(subject), "predict") and hasattr(subject, "observation_space")
 
 
-def _check_what_it_holds(held: list[Any], scenario: Scenario) -> None:
+def _check_what_it_holds(held: list[object], scenario: Scenario) -> None:
     """A function brings no settings, but it may call an agent or a model that has some."""
     views = [part.visible for part in held if isinstance(part, Agent)]
     models = list(filter(_is_model, held))
@@ -92,7 +92,7 @@ def _other_view(trained: dict[str, Any], scenario: Scenario, view: Visible | Non
     return None
 
 
-def _with_context(function: Callable[..., Any]) -> Policy:
+def _with_context(function: Callable[..., np.ndarray]) -> Policy:
     parameters = inspect.signature(function).parameters
     positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     if len(positional) > 1 and (

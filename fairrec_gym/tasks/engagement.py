@@ -1,6 +1,6 @@
 """The Engagement task: users tire of similar items, and leave after disappointments."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -30,7 +30,7 @@ class Fatigue(NamedTuple):
     recent: np.ndarray  # (rows, MEMORY) items, in a ring
 
     @classmethod
-    def start(cls, task: Any, world: World, rows: int) -> "Fatigue":
+    def start(cls, task: "Engagement", world: World, rows: int) -> "Fatigue":
         constants = task.tiring, task.recovery, world.answers.best_miss, world.noise_key + 2
         return cls(
             world.similarity_vectors, *constants, np.zeros((rows, 1)), np.zeros((rows, MEMORY), np.int64)
@@ -45,11 +45,11 @@ class Fatigue(NamedTuple):
         for slot in range(MEMORY):
             self.recent[row, slot] = EMPTY
 
-    def adjust_rating(self, row: int, step: Any) -> None:
+    def adjust_rating(self, row: int, step: np.record) -> None:
         if step.hit and fixed_uniform(self.key, step.user, step.item) < self.fatigue[row, 0]:
             step.rating = self.best_miss
 
-    def after_step(self, row: int, step: Any) -> None:
+    def after_step(self, row: int, step: np.record) -> None:
         if step.allowed:
             similarity = 0.0
             for other in self.recent[row]:
@@ -71,7 +71,7 @@ class Patience(NamedTuple):
     patience: np.ndarray  # (rows, 1) the share that is left
 
     @classmethod
-    def start(cls, task: Any, world: World, rows: int) -> "Patience":
+    def start(cls, task: "Engagement", world: World, rows: int) -> "Patience":
         return cls(task.patience, np.zeros(rows, np.int64), np.ones((rows, 1)))
 
     @staticmethod
@@ -82,7 +82,7 @@ class Patience(NamedTuple):
         self.misses[row] = 0
         self.patience[row, 0] = 1.0
 
-    def after_step(self, row: int, step: Any) -> None:
+    def after_step(self, row: int, step: np.record) -> None:
         if not step.hit:
             self.misses[row] += 1
             self.patience[row, 0] = 1 - self.misses[row] / self.limit

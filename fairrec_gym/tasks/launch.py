@@ -15,7 +15,7 @@ from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.extras import EpisodeTable
 from fairrec_gym.engine.new_items import ItemLife
 from fairrec_gym.engine.observations import ObservationLayout
-from fairrec_gym.engine.rewards import excess
+from fairrec_gym.engine.rewards import Numbers, excess
 from fairrec_gym.engine.schedule import ShuffledCycle, draw_distinct
 from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.engine.task import Task
@@ -54,7 +54,9 @@ _NEW_ITEM = np.dtype(
 
 
 @jit()
-def slot_features(showings: Any, hits: Any, expected_hits: Any, age: Any, left: Any, full_life: int) -> tuple:
+def slot_features(
+    showings: Numbers, hits: Numbers, expected_hits: Numbers, age: Numbers, left: Numbers, full_life: int
+) -> tuple:
     """What is observed of an item. Ages are in visits, and `left` counts this one. `py_func` takes arrays."""
     return np.log1p(showings), np.log1p(hits), np.log1p(expected_hits), age / full_life, left / full_life
 
@@ -90,13 +92,14 @@ class NewItems(NamedTuple):
     diversity: np.ndarray  # (rows, 1)
 
     @classmethod
-    def start(cls, task: Any, world: World, rows: int) -> "NewItems":
+    def start(cls, task: "Launch", world: World, rows: int) -> "NewItems":
         visible = world.visible
         merits: Any = world.answers.merits
-        slots = rows, task.live_items
+        live = visible.play.candidates
+        slots = rows, live
         places = np.arange(task.episode_items)
         records = np.zeros((rows, len(places)), _NEW_ITEM)
-        records["arrives"] = np.maximum(places + 1 - task.live_items, 0) * task.arrival_every
+        records["arrives"] = np.maximum(places + 1 - live, 0) * task.arrival_every
         records["retires"] = np.minimum((places + 1) * task.arrival_every, task.visits)
         return cls(
             pool=item_pools(len(merits))[visible.play.users],
@@ -164,7 +167,7 @@ class NewItems(NamedTuple):
             self.closed[row, self.lineup[row, oldest + slot]] = False
             _fill(self, row, slot, oldest + slot)
 
-    def adjust_terms(self, row: int, step: Any) -> None:
+    def adjust_terms(self, row: int, step: np.record) -> None:
         if not step.allowed:
             return
         live = self.candidates.shape[1]
@@ -215,7 +218,7 @@ class EpisodeLog(NamedTuple):
     hits: np.ndarray
 
     @classmethod
-    def start(cls, task: Any, world: World, rows: int) -> "EpisodeLog":
+    def start(cls, task: "Launch", world: World, rows: int) -> "EpisodeLog":
         shape = rows, task.visits * world.visible.play.horizon
         tables = (np.zeros(shape, kind) for kind in (np.int32, np.int32, np.float32, np.float32, bool))
         return cls(visible_hit_rates(world.visible), np.zeros(rows, np.int64), *tables)
@@ -226,7 +229,7 @@ class EpisodeLog(NamedTuple):
     def begin_episode(self, row: int, user: int) -> None:
         self.elapsed[row] = 0
 
-    def after_step(self, row: int, step: Any) -> None:
+    def after_step(self, row: int, step: np.record) -> None:
         at = self.elapsed[row]
         self.elapsed[row] += 1
         self.users[row, at] = step.user

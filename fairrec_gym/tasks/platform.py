@@ -1,12 +1,13 @@
 """The Platform task: a stream of users who share one ledger of exposure."""
 
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import MOST_VISITS, visits_to_reach
 from fairrec_gym.engine.task import Task
 from fairrec_gym.plugins import Between
@@ -33,7 +34,7 @@ class VisitClock(NamedTuple):
     def begin_visit(self, row: int, user: int) -> None:
         self.visit_progress[row, 0] = 0.0
 
-    def after_step(self, row: int, step: Any) -> None:
+    def after_step(self, row: int, step: np.record) -> None:
         self.visit_progress[row, 0] = (step.position + 1) / self.horizon
 
 
@@ -42,7 +43,7 @@ class Platform(Task):
     mechanics = (VisitClock,)
 
     @staticmethod
-    def fairness(target: Any, exposure: Any, progress: Any) -> Any:
+    def fairness(target: Numbers, exposure: Numbers, progress: Numbers) -> Numbers:
         """`clip(progress * (1 - x_g / x*_g), -1, 1)`
 
         Without `progress`, flooding one group early costs at most 1 a step, and catching up pays back more.
@@ -52,7 +53,9 @@ class Platform(Task):
     def fairness_metric(self, groups: int, horizon: int) -> str:
         return "disparity"
 
-    def exposure_values(self, context: Context, targets: np.ndarray, weight: Any, mean_weight: Any) -> Any:
+    def exposure_values(
+        self, context: Context, targets: np.ndarray, weight: Numbers, mean_weight: Numbers
+    ) -> np.ndarray:
         """The terms sum to the same in any order, so an item costs its group's final excess.
 
         This user pays the part that has built up so far, and later users the rest.

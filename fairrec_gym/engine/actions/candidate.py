@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from fairrec_gym.compiled import jit
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices, vectors
@@ -34,11 +33,11 @@ class CandidateActions(ActionForm):
         return choice_space(visible.play.candidates, visible.play.slate_size)
 
     @staticmethod
-    def slots(actions: Any, candidates: np.ndarray, slate_size: int) -> np.ndarray:
+    def slots(actions: ArrayLike, candidates: np.ndarray, slate_size: int) -> np.ndarray:
         """(rows, n) the slots that the actions choose among `candidates` (rows, C)."""
         return choices(actions, len(candidates), candidates.shape[1], slate_size)
 
-    def items(self, actions: Any, allowed: Allowed) -> np.ndarray:
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
         candidates = self.candidates()
         return take(candidates, self.slots(actions, candidates, self.slate_size))
 
@@ -75,7 +74,7 @@ class ScoreActions(CandidateActions):
         return spaces.Box(-1, 1, (visible.play.candidates,))
 
     @staticmethod
-    def slots(actions: Any, candidates: np.ndarray, slate_size: int) -> np.ndarray:
+    def slots(actions: ArrayLike, candidates: np.ndarray, slate_size: int) -> np.ndarray:
         return best_slots(vectors(actions, *candidates.shape), candidates, slate_size)
 
 

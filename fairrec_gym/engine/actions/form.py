@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from fairrec_gym.compiled import SameTypes, jit
 from fairrec_gym.engine import state_observation
@@ -41,7 +42,7 @@ class ActionForm:
         """The action space of one environment."""
         raise NotImplementedError
 
-    def items(self, actions: Any, allowed: Allowed) -> np.ndarray:
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
         """(rows, n) contiguous int64: the items that a batch of actions shows."""
         raise NotImplementedError
 
@@ -74,7 +75,7 @@ def choice_space(count: int, slate_size: int) -> spaces.Space:
     return spaces.Discrete(count) if slate_size == 1 else spaces.MultiDiscrete([count] * slate_size)
 
 
-def choices(actions: Any, rows: int, count: int, slate_size: int = 1) -> np.ndarray:
+def choices(actions: ArrayLike, rows: int, count: int, slate_size: int = 1) -> np.ndarray:
     """(rows, slate_size) checked actions of a `choice_space`."""
     chosen = np.asarray(actions)
     has_shape = chosen.size == rows * slate_size and (slate_size == 1 or chosen.shape[-1] == slate_size)
@@ -86,7 +87,7 @@ def choices(actions: Any, rows: int, count: int, slate_size: int = 1) -> np.ndar
     raise InputError(f"Expected {rows} {what} from 0 to {count - 1}, not {actions!r}.")
 
 
-def vectors(actions: Any, rows: int, size: int) -> np.ndarray:
+def vectors(actions: ArrayLike, rows: int, size: int) -> np.ndarray:
     """(rows, size) checked actions of a Box."""
     checked = np.ascontiguousarray(actions, np.float32)
     if checked.shape[-1] != size or checked.size != rows * size:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices
 from fairrec_gym.engine.availability import Allowed
@@ -18,7 +17,7 @@ class ItemActions(ActionForm):
     def space(visible: Visible) -> spaces.Space:
         return choice_space(len(visible.groups), visible.play.slate_size)
 
-    def items(self, actions: Any, allowed: Allowed) -> np.ndarray:
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
         return choices(actions, self.rows, len(allowed.groups), self.slate_size)
 
     @staticmethod

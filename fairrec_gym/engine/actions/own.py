@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairrec_gym.engine.actions.candidate import CandidateActions, take
 from fairrec_gym.engine.actions.form import ActionForm, choices
@@ -21,7 +20,7 @@ class OwnCandidates(ActionForm):
         self._candidates = candidates
         self.slate_size = slate_size
 
-    def items(self, actions: Any, allowed: Allowed) -> np.ndarray:
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
         if self._slots is None:
             return choices(actions, len(self._candidates), len(allowed.groups), self.slate_size)
         return take(self._candidates, self._slots(actions, self._candidates, self.slate_size))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from fairrec_gym.compiled import jit
 from fairrec_gym.engine.actions.form import ActionForm, vectors
@@ -34,7 +34,7 @@ class VectorActions(ActionForm):
         bonuses = len(visible.targets) if visible.play.group_actions else 0
         return spaces.Box(-1, 1, (visible.item_vectors.shape[1] + bonuses,))
 
-    def items(self, actions: Any, allowed: Allowed) -> np.ndarray:
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
         directions = vectors(actions, self.rows, self._size)
         if self.rows <= self._block:
             return self._best(directions, allowed)
