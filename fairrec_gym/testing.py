@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import VectorEnv
 
 from fairrec_gym.engine.rewards import Reward
 from fairrec_gym.envs.scenario import Scenario
@@ -119,7 +120,7 @@ def _check_episodes(scenario: Scenario, part: object) -> None:
         len(scenario.visible.groups), size=(length, _ROWS, scenario.config.play.slate_size)
     )
 
-    def trajectories(envs: FairRecVectorEnv, seed: int, actions: np.ndarray) -> np.ndarray:
+    def trajectories(envs: VectorEnv, seed: int, actions: np.ndarray) -> np.ndarray:
         """(steps, rows, width + 1) observations and rewards."""
         envs.reset(seed=seed)
         return np.stack([np.column_stack(envs.step(action)[:2]) for action in actions])

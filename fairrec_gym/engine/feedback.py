@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec_gym.draws import fixed_uniform
+from fairrec_gym.engine.state import Step
 from fairrec_gym.world.build import World
 from fairrec_gym.world.offers import find
 
@@ -37,7 +38,7 @@ class PositionBias(NamedTuple):
     attention: np.ndarray  # (n,) the chance of a look at each position
     key: int
 
-    def examine(self, row: int, step: np.record) -> None:
+    def examine(self, row: int, step: Step) -> None:
         chance = self.attention[step.place]
         step.examined = chance == 1 or fixed_uniform(self.key, step.user, step.item) < chance
 
@@ -47,7 +48,7 @@ class LoggedRatings(NamedTuple):
     items: np.ndarray
     ratings: np.ndarray
 
-    def look_up(self, row: int, step: np.record) -> None:
+    def look_up(self, row: int, step: Step) -> None:
         at = find(self.user_starts, self.items, step.user, step.item)
         if at >= 0:
             step.logged = True

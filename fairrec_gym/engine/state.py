@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -63,6 +63,13 @@ STEP = np.dtype(
     ],
     align=True,
 )
+
+
+class Step(Protocol):
+    """A record of `STEP` in compiled code, where its fields are attributes."""
+
+    def __getattr__(self, field: str) -> Any: ...
+    def __setattr__(self, field: str, value: float) -> None: ...
 
 
 class State(NamedTuple):

@@ -13,7 +13,7 @@ from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.availability import contains, is_closed
 from fairrec_gym.engine.rewards import conversion_gap, excess, paid, propfair, weighted_sum
 from fairrec_gym.engine.schedule import draw_distinct, plan_episode, user_of
-from fairrec_gym.engine.state import EMPTY, Setup, State
+from fairrec_gym.engine.state import EMPTY, Setup, State, Step
 from fairrec_gym.world.offers import is_offered
 
 # In a compiled copy, each hook calls that method of every part that has one. `fairness` is the task's.
@@ -106,7 +106,7 @@ def _step(setup: Setup, parts: tuple, state: State, row: int, items: np.ndarray,
         _end_episode(setup, state, row, slate[len(slate) - 1])
 
 
-def _describe(setup: Setup, cursor: np.record, step: np.record, place: int, item: int) -> None:
+def _describe(setup: Setup, cursor: np.record, step: Step, place: int, item: int) -> None:
     step.played = True
     step.user = cursor.user
     step.item = item
@@ -116,7 +116,7 @@ def _describe(setup: Setup, cursor: np.record, step: np.record, place: int, item
     step.weight = step.eta if setup.weighs_by_eta else setup.fairness_weight
 
 
-def _is_allowed(setup: Setup, state: State, row: int, step: np.record) -> bool:
+def _is_allowed(setup: Setup, state: State, row: int, step: Step) -> bool:
     availability = setup.availability
     step.group_closed = is_closed(availability.closed_groups, row, setup.groups[step.item])
     step.allowed = (
@@ -127,7 +127,7 @@ def _is_allowed(setup: Setup, state: State, row: int, step: np.record) -> bool:
     return step.allowed
 
 
-def _waste(setup: Setup, step: np.record) -> None:
+def _waste(setup: Setup, step: Step) -> None:
     """An item that is not allowed counts as a miss that was seen, or waste could hide at a slate's bottom."""
     step.examined = True
     step.group = EMPTY
@@ -136,7 +136,7 @@ def _waste(setup: Setup, step: np.record) -> None:
     step.relevance = -1.0
 
 
-def _expose(setup: Setup, state: State, row: int, step: np.record) -> None:
+def _expose(setup: Setup, state: State, row: int, step: Step) -> None:
     share = setup.shares[step.place]
     step.group = setup.groups[step.item]
     state.used[row, state.history.shape[1] + step.position * len(setup.shares) + step.place] = step.item
@@ -145,7 +145,7 @@ def _expose(setup: Setup, state: State, row: int, step: np.record) -> None:
     step.cost = excess(state.shown_counts[row, step.group], due, share)
 
 
-def _rate(setup: Setup, parts: tuple, row: int, step: np.record) -> None:
+def _rate(setup: Setup, parts: tuple, row: int, step: Step) -> None:
     look_up(parts, row, step)  # noqa: F821
     if not step.logged:
         simulate(parts, row, step)  # noqa: F821
@@ -159,7 +159,7 @@ def _rate(setup: Setup, parts: tuple, row: int, step: np.record) -> None:
     step.relevance = min(max(relevance, -1.0), 1.0)
 
 
-def _record(state: State, row: int, step: np.record) -> None:
+def _record(state: State, row: int, step: Step) -> None:
     state.ratings[row, step.position, step.place] = step.rating
     if step.hit:
         state.hit_counts[row, step.group] += 1
@@ -170,7 +170,7 @@ def _record(state: State, row: int, step: np.record) -> None:
         history[-1] = step.item
 
 
-def _set_fairness_terms(setup: Setup, state: State, row: int, step: np.record) -> None:
+def _set_fairness_terms(setup: Setup, state: State, row: int, step: Step) -> None:
     cursor = state.cursors[row]
     if step.allowed:
         target = setup.targets[step.group]
@@ -183,7 +183,7 @@ def _set_fairness_terms(setup: Setup, state: State, row: int, step: np.record) -
         step.fairness = step.conversion = -1.0
 
 
-def _pay(setup: Setup, step: np.record, look_share: float) -> None:
+def _pay(setup: Setup, step: Step, look_share: float) -> None:
     """The position's part of the reward: of relevance by `look_share`, and of fairness by its attention."""
     share = setup.shares[step.place]
     terms = look_share * step.relevance, share * step.fairness, look_share * step.conversion
@@ -238,7 +238,7 @@ def _draw_history(setup: Setup, cursor: np.record, history: np.ndarray) -> None:
     draw_distinct(history, padding, len(history), liked, key, cursor.user)
 
 
-def _end_episode(setup: Setup, state: State, row: int, last: np.record) -> None:
+def _end_episode(setup: Setup, state: State, row: int, last: Step) -> None:
     """Steps that a user did not stay for count as misses, and as exposure for no group."""
     cursor = state.cursors[row]
     length = _episode_length(state, row)

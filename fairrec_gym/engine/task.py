@@ -109,9 +109,7 @@ class Task(Part):
     def check_keywords(self, play: PlaySettings, world: WorldSettings) -> None:
         """Refuses keywords that do not go with this task, before anything is fitted."""
         if world.protocol_part.splits_items:
-            raise InputError(
-                f"protocol={world.protocol!r} holds out items, and this task launches none. Use the id of a task that does."
-            )
+            raise InputError(f"protocol={world.protocol!r} is for a task with new items. Use one of its ids.")
 
     def observation_parts(self, visible: Visible) -> dict[str, spaces.Box]:
         """What the mechanics add to the observation."""

@@ -255,7 +255,7 @@ def _is_plain_table(value: list | deque | dict) -> bool:
     return set(map(type, value.values() if type(value) is dict else value)) <= {str, int, float}
 
 
-def _is_array(value: object) -> bool:
+def _is_array(value: Any) -> bool:
     """A plain NumPy array or torch tensor of numbers."""
     if type(value) is np.ndarray:
         return not value.dtype.hasobject

@@ -95,7 +95,7 @@ def train(
     Args:
         agent: One of our agents' names, `module:Class`, or a class: an `Agent` or an SB3 algorithm.
         env_id: An environment's id.
-        steps: The budget of training steps. By default it is the task's: 150,000, or 1,000,000 on Launch.
+        steps: The budget of training steps. By default it is the task's `training_steps`.
         seed: The agent's seed. The world's is the keyword `world_seed`.
         options: For the agent's constructor.
         out: A folder to save the run in.

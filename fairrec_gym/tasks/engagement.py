@@ -9,7 +9,7 @@ from fairrec_gym.compiled import jit
 from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.shortlists import Shortlist
-from fairrec_gym.engine.state import EMPTY
+from fairrec_gym.engine.state import EMPTY, Step
 from fairrec_gym.engine.task import Task
 from fairrec_gym.plugins import Between
 from fairrec_gym.world.build import World
@@ -45,11 +45,11 @@ class Fatigue(NamedTuple):
         for slot in range(MEMORY):
             self.recent[row, slot] = EMPTY
 
-    def adjust_rating(self, row: int, step: np.record) -> None:
+    def adjust_rating(self, row: int, step: Step) -> None:
         if step.hit and fixed_uniform(self.key, step.user, step.item) < self.fatigue[row, 0]:
             step.rating = self.best_miss
 
-    def after_step(self, row: int, step: np.record) -> None:
+    def after_step(self, row: int, step: Step) -> None:
         if step.allowed:
             similarity = 0.0
             for other in self.recent[row]:
@@ -82,7 +82,7 @@ class Patience(NamedTuple):
         self.misses[row] = 0
         self.patience[row, 0] = 1.0
 
-    def after_step(self, row: int, step: np.record) -> None:
+    def after_step(self, row: int, step: Step) -> None:
         if not step.hit:
             self.misses[row] += 1
             self.patience[row, 0] = 1 - self.misses[row] / self.limit

@@ -17,7 +17,7 @@ from fairrec_gym.engine.new_items import ItemLife
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.engine.rewards import Numbers, excess
 from fairrec_gym.engine.schedule import ShuffledCycle, draw_distinct
-from fairrec_gym.engine.state import EMPTY
+from fairrec_gym.engine.state import EMPTY, Step
 from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Between
@@ -167,7 +167,7 @@ class NewItems(NamedTuple):
             self.closed[row, self.lineup[row, oldest + slot]] = False
             _fill(self, row, slot, oldest + slot)
 
-    def adjust_terms(self, row: int, step: np.record) -> None:
+    def adjust_terms(self, row: int, step: Step) -> None:
         if not step.allowed:
             return
         live = self.candidates.shape[1]
@@ -229,7 +229,7 @@ class EpisodeLog(NamedTuple):
     def begin_episode(self, row: int, user: int) -> None:
         self.elapsed[row] = 0
 
-    def after_step(self, row: int, step: np.record) -> None:
+    def after_step(self, row: int, step: Step) -> None:
         at = self.elapsed[row]
         self.elapsed[row] += 1
         self.users[row, at] = step.user

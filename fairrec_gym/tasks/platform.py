@@ -9,6 +9,7 @@ from gymnasium import spaces
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import MOST_VISITS, visits_to_reach
+from fairrec_gym.engine.state import Step
 from fairrec_gym.engine.task import Task
 from fairrec_gym.plugins import Between
 from fairrec_gym.world.build import World
@@ -34,7 +35,7 @@ class VisitClock(NamedTuple):
     def begin_visit(self, row: int, user: int) -> None:
         self.visit_progress[row, 0] = 0.0
 
-    def after_step(self, row: int, step: np.record) -> None:
+    def after_step(self, row: int, step: Step) -> None:
         self.visit_progress[row, 0] = (step.position + 1) / self.horizon
 
 

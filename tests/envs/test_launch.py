@@ -246,7 +246,7 @@ def test_what_cannot_be_launched_is_refused(keywords, message):
 
 
 def test_other_tasks_refuse_new_items():
-    with pytest.raises(InputError, match="is for the Launch task"):
+    with pytest.raises(InputError, match="is for a task with new items"):
         gym.make(synthetic(), protocol="launch", weights="equal")
 
 
