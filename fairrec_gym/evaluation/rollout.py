@@ -40,12 +40,9 @@ def rollout(batch: Batch, policy: Policy) -> Iterator[Transition]:
 
 def deal(scenario: Scenario, users: np.ndarray | None = None) -> Episodes:
     """The scenario's users, or these rows, in the fixed episodes of the task's schedule."""
-    users = scenario.visible.splits[scenario.config.play.users] if users is None else users
-    schedule = scenario.config.task.schedule()
-    episodes = schedule.episodes(users)
-    return (
-        episodes[: schedule.validation_episodes] if scenario.config.play.users == "validation" else episodes
-    )
+    split, schedule = scenario.config.play.users, scenario.config.task.schedule()
+    episodes = schedule.episodes(scenario.visible.splits[split] if users is None else users)
+    return episodes[: schedule.validation_episodes] if split == "validation" else episodes
 
 
 def batch_size(scenario: Scenario) -> int:

@@ -95,7 +95,8 @@ def _replayed(run: Run, log: Log, epsilon: float, is_played: np.ndarray) -> list
     """
     items = ItemFeatures(run.scenario.visible, log.columns)
     tables: list[np.ndarray] = []
-    for part, step, (observations, context, actions, _), greedy in replay(run, log):
+    for part, step, (flat, context, actions, _), greedy in replay(run, log):
+        observations = np.asarray(flat)
         if context.candidates is None:
             features = items.of_items(context)
             state = items.situation(observations, context)

@@ -12,7 +12,7 @@ from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import CandidateActions
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.rollout import Policy, Transition, batch_size, rollout
@@ -79,7 +79,7 @@ def _follow(run: Run, seeds: np.ndarray, actions: np.ndarray) -> Iterator[tuple[
     batch, choose = _start(run, seeds)
     chosen = []
 
-    def logged_actions(observations: np.ndarray, context: Context) -> np.ndarray:
+    def logged_actions(observations: Observation, context: Context) -> np.ndarray:
         chosen.append(choose(observations, context))
         return actions[:, len(chosen) - 1]
 
@@ -102,9 +102,9 @@ def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Policy]:
     layout = ObservationLayout(run.scenario.visible)
     form: Any = ACTION_FORMS[play.action]
 
-    def choose(observations: np.ndarray, context: Context) -> np.ndarray:
+    def choose(observations: Observation, context: Context) -> np.ndarray:
         mask = [context.allowed] if play.observe_mask else []
-        actions = policy(layout.present(np.hstack([observations, *mask])), context)
+        actions = policy(layout.present(np.hstack([np.asarray(observations), *mask])), context)
         if context.candidates is None:
             return batch.items(actions)[:, 0]
         return form.slots(actions, context.candidates, 1)[:, 0]
@@ -116,7 +116,7 @@ def _episodes(run: Run, seeds: np.ndarray, epsilon: float, rng: np.random.Genera
     batch, choose = _start(run, seeds)
     chances = []
 
-    def epsilon_greedy(observations: np.ndarray, context: Context) -> np.ndarray:
+    def epsilon_greedy(observations: Observation, context: Context) -> np.ndarray:
         greedy = choose(observations, context)
         allowed = allowed_actions(context)
         explores = rng.random(batch.rows) < epsilon
