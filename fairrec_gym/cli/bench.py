@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -141,7 +141,7 @@ def finish(failures: Mapping[str, str], last_line: str, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _by_agent(pairs: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _by_agent(pairs: Sequence[str]) -> dict[str, dict[str, object]]:
     by_agent: dict[str, list[str]] = {}
     for pair in pairs:
         target, equals, value = pair.partition("=")
@@ -152,8 +152,8 @@ def _by_agent(pairs: Sequence[str]) -> dict[str, dict[str, Any]]:
     return {agent: parse_keywords(own) for agent, own in by_agent.items()}
 
 
-def _varied(pairs: Sequence[str]) -> dict[str, list[Any]]:
-    varied: dict[str, list[Any]] = {}
+def _varied(pairs: Sequence[str]) -> dict[str, list[object]]:
+    varied: dict[str, list[object]] = {}
     for pair in pairs:
         target, equals, text = pair.partition("=")
         agent, dot, key = target.strip().rpartition(".")

@@ -23,7 +23,6 @@ from fairrec_gym.report.files import BENCH_FILES, REPORT, write_bench_files
 from fairrec_gym.report.leaderboard import REFERENCE
 from fairrec_gym.report.leaderboard_tables import Layout
 from fairrec_gym.report.rows import run_rows
-from fairrec_gym.report.user_groups import with_user_groups
 from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.log import load_log
 
@@ -45,7 +44,7 @@ def bench(
     out: Path | str,
     seeds: int = 6,
     steps: int | None = None,
-    options: Mapping[Any, Mapping[str, Any]] | None = None,
+    options: Mapping[Any, Mapping[str, object]] | None = None,
     fairness_weights: Sequence[float] = (),
     vary: Vary | None = None,
     published: bool = False,
@@ -154,24 +153,20 @@ def _common_task(ids: Sequence[str]) -> type[Task]:
 
 
 def _written(folder: SweepFolder, layout: Layout, failures: dict[str, str]) -> Bench:
-    groups = folder.user_groups()
-    records = [
-        with_user_groups(record, groups[env]) if (env := record["key"]["env"]) in groups else record
-        for record in folder.records()
-    ]
-    write_bench_files(folder.path, records, folder.failures(), layout)
+    records = folder.records()
+    write_bench_files(folder.path, records, folder.user_groups(), folder.failures(), layout)
     return Bench(run_rows(records), failures, folder.path / REPORT)
 
 
-def _user_groups(plan: Plan, env: str, source: Any) -> UserGroups:
-    world = plan.scenario(env, 0, plan.settings[0]).config.world
+def _user_groups(plan: Plan, env: str, source: object) -> UserGroups:
+    world = plan.scenario(env, plan.first_world, plan.settings[0]).config.world
     return load_user_groups(source, load_log(world)[0].ratings, world.dataset)
 
 
 def _check_against(against: str, folder: SweepFolder, jobs: Sequence[Job]) -> None:
     if against != REFERENCE:
-        keys = [job.key for job in jobs] + [record["key"] for record in folder.records()]
-        check_choice("against", against, sorted({key["label"] for key in keys}))
+        labels = {job.key.label for job in jobs} | {run.key.label for run in folder.records()}
+        check_choice("against", against, sorted(labels))
 
 
 def _published_jobs(plan: Plan, shipped: Published, task: type[Task]) -> list[Job]:
@@ -183,7 +178,7 @@ def _published_jobs(plan: Plan, shipped: Published, task: type[Task]) -> list[Jo
     return [job for job in jobs if shipped.record(job)]
 
 
-def _in_full(vary: Vary, keywords: dict[str, Any], fairness_weights: Sequence[float]) -> Vary:
+def _in_full(vary: Vary, keywords: dict[str, object], fairness_weights: Sequence[float]) -> Vary:
     """`vary` with its short forms written out.
 
     Unless another keyword is varied, a weight or a bound moves here from `keywords`, so that its leaderboard

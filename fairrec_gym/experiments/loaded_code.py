@@ -38,11 +38,11 @@ class _Describer(pickle.Pickler):
         checksum = hashlib.sha256()
         super().__init__(SimpleNamespace(write=checksum.update), protocol=4)
         self.modules: set[str] = set()
-        self._seen: set[Any] = set()
+        self._seen: set[object] = set()
         self.dump(list(map(resolve_name, names)))
         self.digest = checksum.hexdigest()[:16]
 
-    def persistent_id(self, value: Any) -> Any:
+    def persistent_id(self, value: Any) -> object:
         """What stands in place of `value`, or None to pickle it."""
         if isinstance(value, set | frozenset):
             return sorted(map(repr, value))
@@ -63,7 +63,7 @@ class _Describer(pickle.Pickler):
         self._seen.add(value)
         return _class_parts(value) if isinstance(value, type) else self._function_parts(value)
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         """A lock or an open file cannot be pickled, and goes by its type."""
         try:
             reduce = copyreg.dispatch_table.get(type(value))
@@ -72,7 +72,7 @@ class _Describer(pickle.Pickler):
             reduced = type(value).__name__
         return (str, (reduced,)) if isinstance(reduced, str) else reduced
 
-    def _function_parts(self, function: FunctionType) -> list[Any]:
+    def _function_parts(self, function: FunctionType) -> list[object]:
         source = user_code.function_source(function)
         self.modules.update(source.imports)
         used = [function.__globals__.get(name) for name in source.outer_names]
@@ -92,7 +92,7 @@ def _is_users(module: str) -> bool:
     return package in user_code.MAIN or (package in sys.modules and user_code.is_users(package))
 
 
-def _class_parts(cls: type) -> list[Any]:
+def _class_parts(cls: type) -> list[object]:
     members = {
         name: member
         for name, member in vars(cls).items()

@@ -14,14 +14,13 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
-from typing import Any
 
 import loky
 import psutil
 from tqdm import tqdm
 
 from fairrec_gym.experiments.plan import Job
-from fairrec_gym.experiments.worker import ONE_THREAD, Failure, run_job
+from fairrec_gym.experiments.worker import ONE_THREAD, Failure, Outcome, run_job
 from fairrec_gym.harness import sharing
 
 # Enough for one more worker's pipes and semaphores, and for the files that the driver goes on to open.
@@ -29,14 +28,14 @@ _SPARE_DESCRIPTORS = 48
 _FOLLOW_SECONDS = 0.5
 
 
-def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
+def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job, Outcome]]:
     """Each worker is a pool of its own, since a death breaks its whole pool."""
     # Importing torch is enough for loky to suspect a leak. The restart that follows loses nothing.
     warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     waiting = deque(jobs)
     wanted = min(workers or loky.cpu_count(), len(jobs))
-    idle: list[Any] = []
-    busy: dict[Future, tuple[Job, Any]] = {}  # each with its pool
+    idle: list[loky.ProcessPoolExecutor] = []
+    busy: dict[Future, tuple[Job, loky.ProcessPoolExecutor]] = {}  # each with its pool
     shared = tempfile.TemporaryDirectory(prefix="fairrec-shared-", ignore_cleanup_errors=True)
     try:
         while waiting or busy:
@@ -74,7 +73,7 @@ def _short_of_descriptors() -> bool:
     return 0 < limit < psutil.Process().num_fds() + _SPARE_DESCRIPTORS
 
 
-def _new_pool(shared: str) -> Any:
+def _new_pool(shared: str) -> loky.ProcessPoolExecutor:
     return loky.ProcessPoolExecutor(1, env=ONE_THREAD, initializer=_serve, initargs=(os.getpid(), shared))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from fairrec_gym import __version__, plugins
 from fairrec_gym.envs.config import RESERVED, EnvConfig, task_of
@@ -19,6 +19,7 @@ from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import Role
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import user_code
+from fairrec_gym.records.benchmark_run import RunKey, Values, WorldKey
 from fairrec_gym.records.digests import digest
 from fairrec_gym.settings import with_role
 from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
@@ -40,20 +41,20 @@ class Entrant:
 
     label: str
     agent: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    keywords: Callable[[Visible], dict[str, Any]] = lambda _: {}
-    given: Mapping[str, Any] = field(default_factory=dict)  # both, as the user gave them with --option
+    options: Mapping[str, object] = field(default_factory=dict)
+    keywords: Callable[[Visible], Values] = lambda _: {}
+    given: Mapping[str, object] = field(default_factory=dict)  # both, as the user gave them with --option
     variant_of: str = ""  # the label whose option is varied
-    variant: Mapping[str, Any] = field(default_factory=dict)  # that option, and its value here
+    variant: Mapping[str, object] = field(default_factory=dict)  # that option, and its value here
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    key: dict[str, Any]  # all that decides the result, as JSON
-    keywords: dict[str, Any]  # the environment's, with its id's preset
+    key: RunKey
+    keywords: Values  # the environment's, with its id's preset
     world: str  # the digest of the world that those must give
-    given: dict[str, Any]  # the user's own keywords, for the command that repeats the run
-    given_options: dict[str, Any]
+    given: Values  # the user's own keywords, for the command that repeats the run
+    given_options: Values
     device: str
     keeps_weights: bool
     runs_here: bool  # in the calling process, since a worker would not have its code as it stands
@@ -65,12 +66,14 @@ class Plan:
     entrants: Sequence[Entrant]
     seeds: int
     steps: int
-    keywords: Mapping[str, Any]
-    settings: Sequence[Mapping[str, Any]] = ({},)  # each a varied keyword and its value, or empty
+    keywords: Mapping[str, object]
+    settings: Sequence[Mapping[str, object]] = ({},)  # each a varied keyword and its value, or empty
     device: str = "auto"
     keeps_weights: bool = False
     optional: Collection[str] = ()  # labels that are left out where they refuse to play
     fresh_imports: bool = False  # whether a user's modules, imported anew, are what the caller means
+    first_world: int = 0  # The others follow it.
+    scored_users: str = "test"
 
     def __post_init__(self) -> None:
         check_whole("seeds", self.seeds, 1, 1000)
@@ -80,7 +83,7 @@ class Plan:
         for setting in self.settings:
             self._check_keywords({**self.keywords, **setting})
 
-    def _check_keywords(self, keywords: Mapping[str, Any]) -> None:
+    def _check_keywords(self, keywords: Mapping[str, object]) -> None:
         if fixed := sorted(_FIXED.keys() & keywords.keys()):
             raise InputError(f"{fixed[0]} cannot be set here: {_FIXED[fixed[0]]}.")
         if others := sorted(RESERVED & keywords.keys()):
@@ -103,7 +106,7 @@ class Plan:
     def _code(self) -> dict[str, user_code.Digests]:
         return {entrant.label: self.code_of(entrant.agent, entrant.options) for entrant in self.entrants}
 
-    def code_of(self, agent: str, options: Mapping[str, Any]) -> user_code.Digests:
+    def code_of(self, agent: str, options: Mapping[str, object]) -> user_code.Digests:
         """It has `__main__` if the runs are made in the calling process, with the values that are there."""
         names = users_classes(agent, options)
         code: user_code.Digests = {}
@@ -123,73 +126,82 @@ class Plan:
                 if before := self._code[entrant.label].get("__main__"):
                     loaded_code.note_runs(users_classes(entrant.agent, entrant.options), before)
 
-    def scenario(self, env: str, seed: int, setting: Mapping[str, Any]) -> Scenario:
+    def scenario(self, env: str, seed: int, setting: Mapping[str, object]) -> Scenario:
         return Scenario.of(env, **{**self.keywords, **setting}, world_seed=seed)
 
     def jobs(self) -> list[Job]:
         """World by world, so that a sweep that is cut short leaves whole worlds to compare."""
         jobs = []
-        worlds = list(product(range(self.seeds), self.envs, self.settings))
+        worlds = list(
+            product(range(self.first_world, self.first_world + self.seeds), self.envs, self.settings)
+        )
         with progress_bar(len(worlds), "Fitting worlds", "world") as bar:
             for seed, env, setting in worlds:
                 scenario = self.scenario(env, seed, setting)
-                shared = self.shared_key(scenario) | {"setting": dict(setting)}
+                shared = self.world_key(scenario, setting)
                 able = [entrant for entrant in self.entrants if not self._skips(entrant, scenario)]
                 jobs += [self._job(shared, scenario, entrant) for entrant in able]
                 bar.update()
         return jobs
 
-    def shared_key(self, scenario: Scenario) -> dict[str, Any]:
-        """The part of a key that all agents in one world have in common."""
-        return {
-            "steps": int(self.steps),
-            "env": scenario.config.env_id,
-            "env_code": scenario.origin.code,
-            "keywords": _portable(scenario.config),
-            "seed": scenario.config.world.world_seed,
-            "world": scenario.visible.fingerprint,
-            "names": digest(scenario.visible.group_names, scenario.visible.titles),
-        }
+    def world_key(self, scenario: Scenario, setting: Mapping[str, object]) -> WorldKey:
+        return WorldKey(
+            steps=int(self.steps),
+            scored_users=self.scored_users,
+            env=scenario.config.env_id,
+            env_code=scenario.origin.code,
+            keywords=_portable(scenario.config),
+            seed=scenario.config.world.world_seed,
+            world=scenario.visible.fingerprint,
+            names=digest(scenario.visible.group_names, scenario.visible.titles),
+            setting=dict(setting),
+        )
 
     def _skips(self, entrant: Entrant, scenario: Scenario) -> bool:
         is_optional = (entrant.variant_of or entrant.label) in self.optional
         cls = agent_class(entrant.agent, scenario.config.task)
         return is_optional and bool(refusal(cls, scenario.visible, entrant.options))
 
-    def _job(self, key: dict[str, Any], scenario: Scenario, entrant: Entrant) -> Job:
-        keywords = {**self.keywords, **key["setting"], **entrant.keywords(scenario.visible)}
+    def _job(self, shared: WorldKey, scenario: Scenario, entrant: Entrant) -> Job:
+        keywords = {**self.keywords, **shared.setting, **entrant.keywords(scenario.visible)}
         cls = agent_class(entrant.agent, scenario.config.task).class_for(entrant.options)
-        own = _in_world_of(scenario, wanted_keywords(cls, keywords))
-        for name in own.config.part_names():
+        config = EnvConfig.from_keywords(scenario.config.values() | wanted_keywords(cls, keywords))
+        own = Scenario.in_world(config, scenario.world)
+        for name in config.part_names():
             check_importable(name)
         if reason := refusal(cls, own.visible, entrant.options):
             raise InputError(reason)
-        if key["seed"] == 0 and entrant.options:
+        if shared.seed == self.first_world and entrant.options:
             _try_options(entrant, own)
-        key = key | {
-            "version": __version__,
-            "results_version": max(RESULTS_VERSION, results_version(entrant.agent, own.config.task)),
-            "label": entrant.label,
-            "agent": entrant.agent,
-            "code": self._code[entrant.label] | own.origin.code,
-            "options": as_json(entrant.options, f"The options of {entrant.label}"),
-            "agent_keywords": {
-                name: value for name, value in _portable(own.config).items() if value != key["keywords"][name]
+        code, whose = self._code[entrant.label] | own.origin.code, f"The options of {entrant.label}"
+        key = RunKey(
+            **vars(shared),
+            version=__version__,
+            results_version=max(RESULTS_VERSION, results_version(entrant.agent, config.task)),
+            label=entrant.label,
+            agent=entrant.agent,
+            code=code,
+            options=as_json(entrant.options, whose),
+            agent_keywords={
+                name: new for name, new in _portable(config).items() if new != shared.keywords[name]
             },
-            "variant_of": entrant.variant_of,
-            "variant": dict(entrant.variant),
-            "data": data_checksum(entrant.agent, entrant.options, own),
-        }
-        given = {name: key["keywords"].get(name, "(in memory)") for name in self.keywords}
-        options = as_json(entrant.given or entrant.options, f"The options of {entrant.label}")
-        world = scenario.world.identity.whole
-        runs_here = "__main__" in key["code"] or bool(key["code"] and not self.fresh_imports)
+            variant_of=entrant.variant_of,
+            variant=dict(entrant.variant),
+            data=data_checksum(entrant.agent, entrant.options, own),
+        )
         return Job(
-            key, own.config.values(), world, given, options, self.device, self.keeps_weights, runs_here
+            key=key,
+            keywords=config.values(),
+            world=scenario.world.identity.whole,
+            given={name: shared.keywords.get(name, "(in memory)") for name in self.keywords},
+            given_options=as_json(entrant.given or entrant.options, whose),
+            device=self.device,
+            keeps_weights=self.keeps_weights,
+            runs_here="__main__" in code or bool(code and not self.fresh_imports),
         )
 
 
-def users_classes(agent: str, options: Mapping[str, Any]) -> list[str]:
+def users_classes(agent: str, options: Mapping[str, object]) -> list[str]:
     """The `module:Class` of the agent and of its predictor, unless they are ours."""
     names = agent, plugins.importable_name("predictor", options.get("predictor") or "")
     return [name for name in names if ":" in name and not user_code.is_ours(name)]
@@ -200,7 +212,7 @@ def check_importable(name: str) -> None:
         raise InputError(f"Workers cannot import {name}. Define it at the top level of a module.")
 
 
-def data_checksum(agent: str, options: Mapping[str, Any], scenario: Scenario) -> str | None:
+def data_checksum(agent: str, options: Mapping[str, object], scenario: Scenario) -> str | None:
     """Of the data set that an offline agent would learn from. None for any other agent."""
     if not issubclass(cls := agent_class(agent, scenario.config.task), OfflineAgent):
         return None
@@ -215,13 +227,7 @@ def _check_code(code: user_code.Digests) -> None:
         )
 
 
-def _in_world_of(scenario: Scenario, keywords: Mapping[str, Any]) -> Scenario:
-    return Scenario.in_world(
-        EnvConfig.from_keywords(scenario.config.values() | dict(keywords)), scenario.world
-    )
-
-
-def _portable(config: EnvConfig) -> dict[str, Any]:
+def _portable(config: EnvConfig) -> Values:
     """Files go by their names alone: the world's fingerprint judges what is in them, wherever they lie."""
     keywords = {name: value for name, value in config.keywords().items() if name not in _PER_RUN}
     return keywords | {name: Path(keywords[name]).name for name in SOURCES if keywords.get(name)}

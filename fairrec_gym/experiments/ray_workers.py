@@ -3,14 +3,13 @@
 import socket
 from collections.abc import Generator, Sequence
 from importlib.util import find_spec
-from typing import Any
 from urllib.parse import urlsplit
 
 from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
-from fairrec_gym.experiments.worker import ONE_THREAD, Failure, run_job
+from fairrec_gym.experiments.worker import ONE_THREAD, Failure, Outcome, run_job
 from fairrec_gym.records import user_code
 
 # A cluster loses workers for reasons that are no fault of the run.
@@ -40,14 +39,13 @@ def _check_listening(address: str) -> None:
         raise InputError(f"No Ray cluster answers at {address} ({error}). {remedy}") from error
 
 
-def run_on_ray(
-    jobs: Sequence[Job], address: str, workers: int | None
-) -> Generator[tuple[Job, dict[str, Any] | Failure]]:
+def run_on_ray(jobs: Sequence[Job], address: str, workers: int | None) -> Generator[tuple[Job, Outcome]]:
     import ray
 
     if ray.is_initialized():
         raise InputError("This process is already connected to Ray. Call ray.shutdown() first.")
-    modules = [str(path) for path in user_code.own_files({name for job in jobs for name in job.key["code"]})]
+    names = {name for job in jobs for name in job.key.code}
+    modules = [str(path) for path in user_code.own_files(names)]
     runtime = {"env_vars": ONE_THREAD} | ({"py_modules": modules} if modules else {})
     try:
         ray.init(address, runtime_env=runtime, log_to_driver=False, logging_level="error")
@@ -58,11 +56,11 @@ def run_on_ray(
         remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES)(run_job)
         waiting = list(reversed(jobs))
         worlds = {}
-        busy: dict[Any, Job] = {}
+        busy: dict[ray.ObjectRef, Job] = {}
         while waiting or busy:
             while waiting and len(busy) < (workers or len(jobs)):
                 job = waiting.pop()
-                if (name := (job.key["world"], job.key["names"])) not in worlds:
+                if (name := (job.key.world, job.key.names)) not in worlds:
                     worlds[name] = ray.put(Scenario.load(EnvConfig.from_keywords(job.keywords)).world)
                 busy[remote.remote(job, worlds[name])] = job
             (done,), _ = ray.wait(list(busy))

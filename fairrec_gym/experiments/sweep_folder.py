@@ -4,22 +4,21 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.worker import Failure
 from fairrec_gym.records import migrations, storage
+from fairrec_gym.records.benchmark_run import BenchmarkRun, RunKey
 from fairrec_gym.report.variants import variant_text
 
-Record = dict[str, Any]
-
-_STORE = storage.Store(Record, "Delete it, and that run is made again.", migrations.BENCHMARK_RUNS)
+_STORE = storage.Store(BenchmarkRun, "Delete it, and that run is made again.", migrations.BENCHMARK_RUNS)
 _MARK = ".fairrec-sweep"
 _FAILED = "failed.txt"
 WEIGHTS, USER_GROUPS = "weights", "user_groups.json"
-_GROUPS_STORE = storage.Store(Record, "Delete it, and give user_groups= again.")
+_GROUPS_STORE = storage.Store(dict[str, dict[str, UserGroups]], "Delete it, and give user_groups= again.")
 
 
 class SweepFolder:
@@ -44,42 +43,37 @@ class SweepFolder:
             storage.write(self.path / _MARK, self._command + "\n")
             yield
 
-    def keep(self, record: Record) -> None:
-        record = dict(record)
-        if files := record.pop("run_folder", None):
-            place = self.weights(record["key"])
+    def keep(self, run: BenchmarkRun) -> None:
+        if run.run_folder:
+            place = self.weights(run.key)
             shutil.rmtree(place, ignore_errors=True)
             with storage.replacing(place) as scratch:
-                for name, content in files.items():
+                for name, content in run.run_folder.items():
                     storage.write(scratch / name, content)
-        _STORE.write(self.path / run_file(record["key"]), record)
-        (self.path / run_file(record["key"], _FAILED)).unlink(missing_ok=True)
+        _STORE.write(self.path / run_file(run.key), replace(run, run_folder={}).stored())
+        (self.path / run_file(run.key, _FAILED)).unlink(missing_ok=True)
 
-    def weights(self, key: dict[str, Any]) -> Path:
+    def weights(self, key: RunKey) -> Path:
         """Where the run is kept as a run folder, if it is."""
         return self.path / WEIGHTS / _run_path(key)
 
     def keep_user_groups(self, by_env: Mapping[str, UserGroups]) -> None:
-        envs = {env: vars(groups) for env, groups in {**self.user_groups(), **by_env}.items()}
-        _GROUPS_STORE.write(self.path / USER_GROUPS, {"envs": envs})
+        _GROUPS_STORE.write(self.path / USER_GROUPS, {"envs": {**self.user_groups(), **by_env}})
 
     def user_groups(self) -> dict[str, UserGroups]:
         """For each environment, those that were last given."""
-        if not (self.path / USER_GROUPS).exists():
-            return {}
-        return {
-            env: UserGroups(**own) for env, own in _GROUPS_STORE.read(self.path / USER_GROUPS)["envs"].items()
-        }
+        path = self.path / USER_GROUPS
+        return _GROUPS_STORE.read(path)["envs"] if path.exists() else {}
 
     def has_runs(self) -> bool:
         return (self.path / _MARK).exists() and any(self.path.glob("runs/*/*"))
 
-    def keep_failure(self, key: dict[str, Any], failure: Failure) -> Path:
+    def keep_failure(self, key: RunKey, failure: Failure) -> Path:
         name = run_file(key, _FAILED)
         storage.write(self.path / name, f"{failure.reason}\n\n{failure.details}".encode(errors="replace"))
         return self.path / name
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[BenchmarkRun]:
         return [self._read(path) for path in sorted(self.path.glob("runs/*/*.json.gz"))]
 
     def failures(self) -> dict[str, str]:
@@ -88,28 +82,28 @@ class SweepFolder:
         texts = {f"{note.parent.name}/{note.name}": note.read_text("utf-8", "replace") for note in notes}
         return {name.removesuffix(f".{_FAILED}"): text.partition("\n")[0] for name, text in texts.items()}
 
-    def _read(self, path: Path) -> Record:
+    def _read(self, path: Path) -> BenchmarkRun:
         record = _STORE.read(path)
-        place = self.path / run_file(record["key"])
+        place = self.path / run_file(record.key)
         if place != path:
             raise InputError(f"{path} is a copy of {place}, or was renamed. Move it out of runs/.")
         return record
 
 
-def run_file(key: dict[str, Any], suffix: str = "json.gz") -> Path:
+def run_file(key: RunKey, suffix: str = "json.gz") -> Path:
     return Path("runs", f"{_run_path(key)}.{suffix}")
 
 
-def file_label(key: dict[str, Any]) -> str:
+def file_label(key: RunKey) -> str:
     """A module's or a class's name is safe as it is, however long."""
-    label = key["label"].replace(":", "-")
-    return label if key["label"] == key["agent"] else storage.file_name(label)
+    label = key.label.replace(":", "-")
+    return label if key.label == key.agent else storage.file_name(label)
 
 
-def _run_path(key: dict[str, Any]) -> Path:
-    parts, setting = [file_label(key), f"seed{key['seed']}"], key["setting"]
+def _run_path(key: RunKey) -> Path:
+    parts, setting = [file_label(key), f"seed{key.seed}"], key.setting
     if "fairness_weight" in setting:
         parts.append(f"weight{float(setting['fairness_weight'])}")
     elif setting:
         parts.append(storage.file_name(variant_text(setting)))
-    return Path(key["env"].replace("/", "-"), ".".join(parts))
+    return Path(key.env.replace("/", "-"), ".".join(parts))

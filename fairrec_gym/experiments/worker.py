@@ -9,12 +9,12 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairrec_gym import __version__, plugins
 from fairrec_gym.envs.config import EnvConfig
@@ -25,6 +25,8 @@ from fairrec_gym.experiments.plan import Job, data_checksum
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import agent_code, predictor_code, train_in
 from fairrec_gym.records import user_code
+from fairrec_gym.records.benchmark_run import BenchmarkRun, Columns
+from fairrec_gym.report.rows import EFFORT
 from fairrec_gym.world.build import World
 
 # Runs fill the cores, and the count of threads would change the last digits of a sum.
@@ -52,89 +54,85 @@ class Failure:
         return cls(" ".join(reason.split())[:500], output + "".join(traceback.format_exception(error)))
 
 
-def run_job(job: Job, world: World | None = None) -> dict[str, Any] | Failure:
+Outcome = BenchmarkRun | Failure
+
+
+def run_job(job: Job, world: World | None = None) -> Outcome:
     """`world` is given where the worker cannot read the data itself."""
     output = io.StringIO()
     try:
-        with redirect_stdout(output), redirect_stderr(output), _own_generators():
-            return _record(job, world)
+        with redirect_stdout(output), redirect_stderr(output), _generators_restored():
+            return _run(job, world)
     except (Exception, SystemExit) as error:
         return Failure.of(error, output.getvalue()[-_KEPT_OUTPUT:])
 
 
-def _record(job: Job, world: World | None) -> dict[str, Any]:
-    key, options = job.key, copy.deepcopy(job.key["options"])  # An agent may change what it is given.
-    if key["version"] != __version__:
-        raise InputError(f"This worker has fairrec-gym {__version__}, and the sweep {key['version']}.")
+def _run(job: Job, world: World | None) -> BenchmarkRun:
+    key, options = job.key, copy.deepcopy(job.key.options)  # An agent may change what it is given.
+    if key.version != __version__:
+        raise InputError(f"This worker has fairrec-gym {__version__}, and the sweep {key.version}.")
     plugins.search_working_folder()
     config = EnvConfig.from_keywords(job.keywords)
-    agent_class(key["agent"], config.task)
-    code = key["code"] if job.runs_here else agent_code(key["agent"]) | predictor_code(options)
-    if edited := user_code.changed(key["code"], code | config.code()):
+    agent_class(key.agent, config.task)
+    code = key.code if job.runs_here else agent_code(key.agent) | predictor_code(options)
+    if edited := user_code.changed(key.code, code | config.code()):
         raise InputError(f"{edited} is not what it was when the sweep began. Start the sweep again.")
     scenario = Scenario.load(config) if world is None else Scenario.in_world(config, world)
     if scenario.world.identity.whole != job.world:
         raise InputError("The data has changed since the sweep began.")
-    if data_checksum(key["agent"], key["options"], scenario) != key["data"]:
+    if data_checksum(key.agent, key.options, scenario) != key.data:
         raise InputError("The offline data set has changed since the sweep began.")
-    _seed_global_generators(key["seed"])
+    _seed_global_generators(key.seed)
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) if job.keeps_weights else None
-        run = train_in(scenario, key["agent"], key["steps"], key["seed"], options, job.device, out)
-        # They travel with the record, since a worker on another machine shares no disk with the sweep.
+        run = train_in(scenario, key.agent, key.steps, key.seed, options, job.device, out)
         files = [path for path in Path(scratch).rglob("*") if path.is_file()]
         run_folder = {path.relative_to(scratch).as_posix(): path.read_bytes() for path in files}
-    result, groups = run.evaluate(), len(scenario.visible.targets)
-    shown = result.steps[result.steps["group"] != ""]
+    result, groups = run.evaluate(key.scored_users), len(scenario.visible.targets)
+    steps, record = result.steps, run.record
     users = per_user(result.users)  # A row for each visit would take many megabytes.
-    by_item = {"items": result.items, "progress": result.progress}
-    return {
-        "key": key,
-        "given": job.given,
-        "given_options": job.given_options,
-        "published": False,
-        "run_folder": run_folder,
-        "summary": result.summary,
-        "reads_hidden": result.reads_hidden,
-        "missed_bound": result.missed_bound,
-        "own_vectors": result.own_vectors,
-        "fairness_metric": result.fairness_metric,
-        "task_metrics": {
+    is_first_visit = steps["user"].eq(steps["user"].iloc[0]).cummin()
+    return BenchmarkRun(
+        key=key,
+        given=job.given,
+        given_options=job.given_options,
+        published=False,
+        run_folder=run_folder,
+        summary=result.summary,
+        reads_hidden=result.reads_hidden,
+        missed_bound=result.missed_bound,
+        own_vectors=result.own_vectors,
+        fairness_metric=result.fairness_metric,
+        task_metrics={
             name: {"title": metric.title, "sign": metric.sign, "digits": metric.digits}
-            for name, metric in scenario.config.task.own_metrics.items()
+            for name, metric in config.task.own_metrics.items()
         },
-        "reaches_every_group": scenario.config.task.reaches_every_group(groups, config.play.visit_items),
-        "test_users": len(users),
-        "users_left_out": scenario.visible.left_out,
-        "curve": run.record["curve"],
-        "scalars": run.record["scalars"],
-        "users": users.to_dict("list"),
-        "groups": result.groups.to_dict("list"),
-        "item_counts": shown["item"].value_counts().tolist(),
-        "sample": result.steps[result.steps["user"].eq(result.steps["user"].iloc[0]).cummin()].to_dict(
-            "list"
-        ),
-        **{name: table.to_dict("list") for name, table in by_item.items() if table is not None},
-        **{name: run.record[name] for name in ("steps_taken", "validation_steps", "cpu_seconds")},
-        "device": run.record["device"],
-        "versions": run.record["versions"],
-    }
+        reaches_every_group=config.task.reaches_every_group(groups, config.play.visit_items),
+        test_users=len(users),
+        users_left_out=scenario.visible.left_out,
+        users=_columns(users),
+        groups=_columns(result.groups),
+        item_counts=steps.loc[steps["group"] != "", "item"].value_counts().tolist(),
+        sample=_columns(steps[is_first_visit]),
+        items=_columns(result.items),
+        progress=_columns(result.progress),
+        **{name: record[name] for name in ("curve", "scalars", "device", "versions", *EFFORT)},
+    )
+
+
+def _columns(table: pd.DataFrame | None) -> Columns:
+    return {} if table is None else {str(name): column.tolist() for name, column in table.items()}
 
 
 @contextmanager
-def _own_generators() -> Iterator[None]:
+def _generators_restored() -> Iterator[None]:
     """A run seeds the global generators, and the calling script's next draws must not repeat for that."""
-    restorers: list[Any] = [
-        (random.setstate, random.getstate()),
-        (np.random.set_state, np.random.get_state()),  # noqa: NPY002
-    ]
-    if torch := sys.modules.get("torch"):
-        restorers.append((torch.set_rng_state, torch.get_rng_state()))
-    try:
+    with ExitStack() as afterwards:
+        afterwards.callback(random.setstate, random.getstate())
+        afterwards.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            afterwards.callback(torch.set_rng_state, torch.get_rng_state())
         yield
-    finally:
-        for restore, state in restorers:
-            restore(state)
 
 
 def _seed_global_generators(seed: int) -> None:

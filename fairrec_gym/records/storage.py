@@ -119,7 +119,7 @@ class Store(Generic[Record]):
     def format(self) -> int:
         return 1 + len(self.migrations)
 
-    def write(self, path: Path, record: Record) -> None:
+    def write(self, path: Path, record: Record | Document) -> None:
         document = {"format": self.format} | (record if isinstance(record, dict) else _fields(record))
         if path.suffix == ".gz":
             text = json.dumps(document, default=_fields)

@@ -1,18 +1,22 @@
 """The files that `fairrec bench` and `fairrec report` make of a folder's runs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.records import storage
+from fairrec_gym.records.benchmark_run import BenchmarkRun
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.leaderboard import leaderboards
 from fairrec_gym.report.leaderboard_tables import Layout, leaderboard_table
 from fairrec_gym.report.page import report_page
-from fairrec_gym.report.rows import Record, part_rows, run_rows
+from fairrec_gym.report.rows import part_rows, run_rows
 from fairrec_gym.report.sections import Section, sections
 from fairrec_gym.report.tables import latex_page, markdown_page
+from fairrec_gym.report.user_groups import user_group_rows
 
 REPORT = "report.html"
 FIGURES = "figures"
@@ -31,33 +35,47 @@ BENCH_FILES = (
 
 
 def write_bench_files(
-    folder: Path, records: Sequence[Record], failures: Mapping[str, str], layout: Layout
+    folder: Path,
+    runs: Sequence[BenchmarkRun],
+    user_groups: Mapping[str, UserGroups],
+    failures: Mapping[str, str],
+    layout: Layout,
 ) -> None:
-    rows = run_rows(records)
+    """`user_groups` are by environment."""
+    rows = run_rows(runs)
     boards = leaderboards(rows, layout.against)
+    made = [run for run in runs if not run.published]
+    grouped = {run: user_groups[run.key.env] for run in made if run.key.env in user_groups}
+    made = [_with_user_groups(run, grouped[run]) if run in grouped else run for run in made]
     storage.write_csv(folder / "results.csv", rows)
-    storage.write_csv(folder / "users.csv", part_rows(records, "users"))
-    storage.write_csv(folder / "groups.csv", part_rows(records, "groups"))
-    if any("items" in record for record in records):
-        storage.write_csv(folder / "items.csv", part_rows(records, "items"))
+    storage.write_csv(folder / "users.csv", part_rows(made, "users"))
+    storage.write_csv(folder / "groups.csv", part_rows(made, "groups"))
+    if any(run.items for run in made):
+        storage.write_csv(folder / "items.csv", part_rows(made, "items"))
     markdown = markdown_page([leaderboard_table(board, layout.metrics) for board in boards])
     latex = latex_page([layout.latex_table(board) for board in boards], layout.columns)
     storage.write(folder / "leaderboard.md", markdown)
     storage.write(folder / "leaderboard.tex", latex)
-    if any("user_groups" in record for record in records):
-        _write_user_groups(folder, records, layout)
-    parts = sections(records, layout.against)
+    parts = sections(runs, layout.against, user_groups)
+    if grouped:
+        _write_user_groups(folder, grouped, parts, layout)
     storage.write(folder / REPORT, report_page(parts, failures, len(rows)))
     for section in parts:
-        write_figures(folder / FIGURES, section)
+        if section.is_main:
+            write_figures(folder / FIGURES, section)
 
 
-def _write_user_groups(folder: Path, records: Sequence[Record], layout: Layout) -> None:
-    every_section = sections(records, layout.against, of_every_setting=True)
-    grouped = [section.by_user_group for section in every_section if section.by_user_group]
+def _with_user_groups(run: BenchmarkRun, groups: UserGroups) -> BenchmarkRun:
+    return replace(run, users=run.users | {"user_group": groups.labels(run.users["user"])})
+
+
+def _write_user_groups(
+    folder: Path, runs: Mapping[BenchmarkRun, UserGroups], parts: Sequence[Section], layout: Layout
+) -> None:
+    grouped = [section.by_user_group for section in parts if section.by_user_group]
     tables = [table for own in grouped for table in own.tables()]
     means, gaps, markdown, latex = (folder / name for name in _USER_GROUP_FILES)
-    storage.write_csv(means, part_rows(records, "user_groups"))
+    storage.write_csv(means, pd.concat(user_group_rows(run, groups) for run, groups in runs.items()))
     storage.write_csv(gaps, pd.concat(own.gap_rows() for own in grouped))
     storage.write(markdown, markdown_page(tables))
     storage.write(latex, latex_page(tables, layout.columns))

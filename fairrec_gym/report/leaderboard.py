@@ -7,7 +7,6 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import gymnasium
 import pandas as pd
@@ -181,7 +180,7 @@ class Leaderboard:
         }
         return sorted(pareto_front(points), key=points.__getitem__)
 
-    def summary(self) -> list[dict[str, Any]]:
+    def summary(self) -> list[dict[str, object]]:
         """For each agent, every metric's mean, margin and paired difference."""
         return [
             {name: self.rows[name].iloc[0] for name in (*PLACE, "fairness_metric")}

@@ -136,7 +136,7 @@ def _cautions(board: Leaderboard, agents: list[str]) -> list[str]:
             board.bound is None and board.metrics[board.fairness].sign < 0
         ),
         "There are more groups than an episode has steps, and the reward sees one episode at a time. "
-        "To reward exposure across users, use the Platform task with enough visits.": (
+        "To reward exposure across users, use a task whose episode has many visits.": (
             not rows["reaches_every_group"].iloc[0]
         ),
         f"Up to {rows['users_left_out'].max():,} of a world's users are left out, for having too few liked "

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
 from fairrec_gym.evaluation.metrics import METRICS
+from fairrec_gym.records.benchmark_run import BenchmarkRun
 from fairrec_gym.report import plots
 from fairrec_gym.report.curves import curve_table
 from fairrec_gym.report.drawing import plain_look
@@ -17,7 +17,6 @@ from fairrec_gym.report.intervals import t_quantile
 from fairrec_gym.report.leaderboard import Leaderboard
 from fairrec_gym.report.leaderboard_tables import effort_table, leaderboard_table
 from fairrec_gym.report.provenance import repeat_command, settings_table
-from fairrec_gym.report.rows import Record
 from fairrec_gym.report.sections import Section
 from fairrec_gym.report.tables import Best, Table
 from fairrec_gym.report.visit import visit_columns
@@ -41,14 +40,13 @@ def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: 
     )
     templates.tests["best"] = lambda cell: isinstance(cell, Best)
     with plain_look():
-        parts = [_section(section) for section in sections]
+        parts = [_section(section) for section in sections if section.is_main]
     return templates.get_template("page.html.jinja").render(sections=parts, failures=failures, runs=runs)
 
 
-def _section(section: Section) -> dict[str, Any]:
-    board = section.board
-    runs = section.runs
-    told = {
+def _section(section: Section) -> dict[str, object]:
+    board, runs = section.board, section.runs
+    shown: dict[str, object] = {
         "board": board,
         "fairness": board.metrics[board.fairness].title,
         "images": {name: plot.data_url() for name, plot in section.plots.items()},
@@ -63,11 +61,10 @@ def _section(section: Section) -> dict[str, Any]:
         "settings": settings_table(section.records),
     }
     if not runs:
-        return told
-    exposure = _exposure(runs)
-    return told | {
-        "many_groups": len(exposure["names"]) > plots.NAMED_GROUPS,
-        "exposure": exposure,
+        return shown
+    return shown | {
+        "many_groups": len(plots.any_run(runs).groups["group"]) > plots.NAMED_GROUPS,
+        "exposure": _exposure(runs),
         "within_groups": _within_groups(board, runs),
         "compared": _first_compared(list(runs), board.reference),
         "samples": {agent: _sample_table(own[0]) for agent, own in runs.items()},
@@ -80,15 +77,15 @@ def _first_compared(agents: list[str], reference: str) -> tuple[str, str]:
     return before, next((agent for agent in agents if agent != before), before)
 
 
-def _exposure(runs: plots.Runs) -> dict[str, Any]:
+def _exposure(runs: plots.Runs) -> dict[str, object]:
     """For the page's script, which compares any two agents. Shares are in percent, by seed and group."""
     every = [run for own in runs.values() for run in own]
 
-    def by_seed(own: Sequence[Record], column: str) -> dict[int, list[float]]:
-        return {run["key"]["seed"]: (100 * np.array(run["groups"][column])).round(6).tolist() for run in own}
+    def by_seed(own: Sequence[BenchmarkRun], column: str) -> dict[int, list[float]]:
+        return {run.key.seed: (100 * np.array(run.groups[column])).round(6).tolist() for run in own}
 
     return {
-        "names": every[0]["groups"]["group"],
+        "names": every[0].groups["group"],
         "targets": by_seed(every, "target"),
         "shares": {agent: by_seed(own, "exposure") for agent, own in runs.items()},
         "quantiles": {worlds: t_quantile(worlds) for worlds in range(2, max(map(len, runs.values())) + 1)},
@@ -98,7 +95,7 @@ def _exposure(runs: plots.Runs) -> dict[str, Any]:
 def _within_groups(board: Leaderboard, runs: plots.Runs) -> dict[str, Table]:
     """Each has a row for each group, since there may be a thousand."""
     by_agent = {
-        board.name(agent): pd.concat(pd.DataFrame(run["groups"]) for run in own)
+        board.name(agent): pd.concat(pd.DataFrame(run.groups) for run in own)
         .groupby("group", sort=False)
         .mean()
         for agent, own in runs.items()
@@ -116,13 +113,13 @@ def _within_groups(board: Leaderboard, runs: plots.Runs) -> dict[str, Table]:
     return tables
 
 
-def _sample_table(run: Record) -> Table:
-    steps = run["sample"]
+def _sample_table(run: BenchmarkRun) -> Table:
+    steps = run.sample
     cells = visit_columns(steps)
     order = sorted(cells, key=lambda name: name in ("rating", "hit", "reward"))  # The figures come last.
     columns = {"Rating is" if name == "source" else name.title(): cells[name] for name in order}
     if steps["title"] == steps["item"]:
         del columns["Title"]
-    note = f"User {steps['user'][0]} in world {run['key']['seed']}."
+    note = f"User {steps['user'][0]} in world {run.key.seed}."
     rows = list(zip(*columns.values(), strict=True))
     return Table("Sample", list(columns), rows, [note], labels=len(columns) - 3)

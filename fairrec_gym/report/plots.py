@@ -8,17 +8,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
+from pandas.api.typing import DataFrameGroupBy
 
 from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.evaluation.metrics import TERCILES
 from fairrec_gym.harness.registry import is_ours
+from fairrec_gym.records.benchmark_run import BenchmarkRun
 from fairrec_gym.report.curves import Curve, curve_rows
 from fairrec_gym.report.drawing import WIDTH, Plot, canvas, label, row_label, style
 from fairrec_gym.report.leaderboard import REFERENCE, Leaderboard
-from fairrec_gym.report.rows import Record, part_rows
+from fairrec_gym.report.rows import part_rows
 from fairrec_gym.report.variants import variant_order
 
-Runs = Mapping[str, Sequence[Record]]  # each agent's runs, in the leaderboard's order
+Runs = Mapping[str, Sequence[BenchmarkRun]]  # each agent's runs, in the leaderboard's order
 
 NAMED_GROUPS = 12  # More would not fit on an axis.
 _CROWD = 7
@@ -93,7 +95,7 @@ def _beside(board: Leaderboard, curves: Sequence[Curve]) -> list[str]:
 
 def learning_curves(board: Leaderboard, runs: Runs) -> Plot | None:
     """None if no agent took a training step."""
-    learners = [agent for agent in runs if any(run["steps_taken"] for run in runs[agent])]
+    learners = [agent for agent in runs if any(run.steps_taken for run in runs[agent])]
     if not learners:
         return None
     levels = [a for a in runs if a not in learners and (a == REFERENCE or a in board.hidden_readers)]
@@ -117,12 +119,12 @@ def learning_curves(board: Leaderboard, runs: Runs) -> Plot | None:
 
 def logged_scalars(board: Leaderboard, runs: Runs, whose: str) -> Plot:
     """What an agent and its variants passed to `training.report`, with a panel for each name."""
-    agents = [agent for agent, own in runs.items() if whose == (own[0]["key"]["variant_of"] or agent)]
+    agents = [agent for agent, own in runs.items() if own[0].key.plain_label == whose]
     points = pd.concat(
         pd.DataFrame({"agent": agent, "scalar": name, **series})
         for agent in agents
         for run in runs[agent]
-        for name, series in run["scalars"].items()
+        for name, series in run.scalars.items()
     )
     data = _band(points.groupby(["agent", "scalar", "steps"]), "value").reset_index()
     names = list(points["scalar"].unique())[:_MOST_SCALARS]
@@ -141,7 +143,7 @@ def logged_scalars(board: Leaderboard, runs: Runs, whose: str) -> Plot:
 
 
 def group_exposure(board: Leaderboard, runs: Runs) -> Plot:
-    names = _any_run(runs)["groups"]["group"]
+    names = any_run(runs).groups["group"]
     data = pd.concat(
         pd.DataFrame(
             {"agent": agent, "group": names} | {c: _mean_by_group(own, c) for c in ("target", "exposure")}
@@ -168,10 +170,10 @@ def group_exposure(board: Leaderboard, runs: Runs) -> Plot:
 def catalogue_coverage(board: Leaderboard, runs: Runs) -> Plot:
     figure = canvas(board, list(runs), marker="")
     axes, frames = figure.subplots(), []
-    items = sum(_any_run(runs)["groups"]["items"])
+    items = sum(any_run(runs).groups["items"])
     ranks = np.unique(np.geomspace(1, items, 120).round()).astype(int)
     for agent, own in runs.items():
-        shares = np.mean([top_shares(run["item_counts"], ranks) for run in own], axis=0)
+        shares = np.mean([top_shares(run.item_counts, ranks) for run in own], axis=0)
         axes.plot(ranks, shares, **style(board, agent, marker=""))
         frames.append(pd.DataFrame({"agent": agent, "items": ranks, "exposure": shares}))
     axes.set(xscale="log", xlabel=f"The most shown n of {items:,} items", ylabel="Their share of exposure")
@@ -200,13 +202,13 @@ def _means(board: Leaderboard, agents: Sequence[str], metrics: Sequence[str]) ->
     return pd.DataFrame({"agent": agent} | board.means(agent, metrics) for agent in agents)
 
 
-def _any_run(runs: Runs) -> Record:
+def any_run(runs: Runs) -> BenchmarkRun:
     return next(iter(runs.values()))[0]
 
 
-def _band(groups: Any, column: str) -> pd.DataFrame:
+def _band(groups: DataFrameGroupBy, column: str) -> pd.DataFrame:
     """Over worlds."""
-    return groups[column].agg(mean="mean", lowest="min", highest="max")
+    return groups.agg(mean=(column, "mean"), lowest=(column, "min"), highest=(column, "max"))
 
 
 def _draw_band(axes: Axes, band: pd.DataFrame, look: dict[str, Any]) -> None:
@@ -249,8 +251,8 @@ def _exposure_profiles(board: Leaderboard, runs: Runs) -> Figure:
     return figure
 
 
-def _mean_by_group(runs: Sequence[Record], column: str) -> np.ndarray:
-    return np.mean([run["groups"][column] for run in runs], axis=0)
+def _mean_by_group(runs: Sequence[BenchmarkRun], column: str) -> np.ndarray:
+    return np.mean([run.groups[column] for run in runs], axis=0)
 
 
 def _trade_off_axes(axes: Axes, fairness: Metric, title: str = "") -> None:

@@ -2,14 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from fairrec_gym.records.benchmark_run import BenchmarkRun, RunKey, Values
 from fairrec_gym.report.variants import variant_order, variant_text
-
-Record = dict[str, Any]
 
 PLACE = ("env", "fairness_weight", "setting")  # the columns that name a leaderboard
 RUN = ["env", "agent", "seed", "fairness_weight", "setting"]
@@ -22,38 +20,22 @@ FACTS = (
     "test_users",
     "users_left_out",
 )
-_MARKS = ("variant_of", "variant", "published", "offline", "missed_bound", "device")
-_ORIGIN = (
-    "protocol",
-    "bound",
-    "steps",
-    "world",
-    "version",
-    "results_version",
-    "keywords",
-    "options",
-    "task_metrics",
-)
+_MARKS = ("variant_of", "variant", "published", "offline", "missed_bound", "device", "task_metrics")
+_ORIGIN = ("protocol", "bound", "steps", "world", "version", "results_version", "keywords", "options")
 
 
-def run_rows(records: Sequence[Record]) -> pd.DataFrame:
+def run_rows(runs: Sequence[BenchmarkRun]) -> pd.DataFrame:
     """A row for each run."""
-    rows = sorted(
-        map(_row, records),
-        key=lambda row: (row["env"], variant_order(row["setting"]), row["agent"], row["seed"]),
-    )
+    rows = [_row(run) for run in sorted(runs, key=lambda run: _order(run.key))]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=RUN)
     first = [*RUN, *metric_columns(frame.columns)]
     return frame[[*first, *(name for name in frame if name not in first)]]
 
 
-def part_rows(records: Sequence[Record], part: str) -> pd.DataFrame:
-    """Every run's "users", "groups", "user_groups" or "curve", one under another, if it has them."""
-    frames = [
-        pd.DataFrame(_run(record) | pd.DataFrame(record[part]).to_dict("list"))
-        for record in records
-        if part in record
-    ]
+def part_rows(runs: Sequence[BenchmarkRun], part: str) -> pd.DataFrame:
+    """One table of every run, such as its "users" or "curve", one under another."""
+    tables = [(run.key, pd.DataFrame(getattr(run, part))) for run in runs]
+    frames = [pd.DataFrame(run_columns(key) | table.to_dict("list")) for key, table in tables if len(table)]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=RUN)
 
 
@@ -61,40 +43,43 @@ def metric_columns(columns: Iterable[str]) -> list[str]:
     return [name for name in columns if name not in (*RUN, *FACTS, *EFFORT, *_MARKS, *_ORIGIN)]
 
 
-def chosen_keywords(key: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def chosen_keywords(key: RunKey, given: Values) -> Values:
     """All that a run adds to its id's keywords: the user's, the varied one, and the agent's own."""
-    return {**given, **key["setting"], **key["agent_keywords"]}
+    return given | key.setting | key.agent_keywords
 
 
-def _row(record: Record) -> dict[str, Any]:
-    key = record["key"]
-    return (
-        _run(record)
-        | record["summary"]
-        | {name: record[name] for name in FACTS}
-        | {"protocol": key["keywords"]["protocol"], "bound": _number(key["keywords"]["bound"])}
-        | {name: key[name] for name in ("steps", "world", "version")}
-        | {name: _number(record[name]) for name in EFFORT}
-        | {
-            "variant_of": key["variant_of"],
-            "variant": variant_text(key["variant"]),
-            "published": record["published"],
-            "offline": key["data"] is not None,
-            "missed_bound": record["missed_bound"],
-            "device": record["device"],
-            "results_version": key["results_version"],
-            "keywords": json.dumps(chosen_keywords(key, record["given"]), ensure_ascii=False),
-            "options": json.dumps(key["options"], ensure_ascii=False),
-        }
-        | ({"task_metrics": json.dumps(record["task_metrics"])} if record.get("task_metrics") else {})
-    )
-
-
-def _run(record: Record) -> dict[str, Any]:
-    key = record["key"]
-    weight = _number(key["keywords"]["fairness_weight"])
-    values = key["env"], key["label"], key["seed"], weight, variant_text(key["setting"])
+def run_columns(key: RunKey) -> dict[str, object]:
+    values = key.env, key.label, key.seed, _number(key.keywords["fairness_weight"]), variant_text(key.setting)
     return dict(zip(RUN, values, strict=True))
+
+
+def _order(key: RunKey) -> tuple[object, ...]:
+    return key.env, variant_order(variant_text(key.setting)), key.label, key.seed
+
+
+def _row(run: BenchmarkRun) -> dict[str, object]:
+    key = run.key
+    return {
+        **run_columns(key),
+        **run.summary,
+        **{name: getattr(run, name) for name in FACTS},
+        "protocol": key.keywords["protocol"],
+        "bound": _number(key.keywords["bound"]),
+        "steps": key.steps,
+        "world": key.world,
+        "version": key.version,
+        **{name: _number(getattr(run, name)) for name in EFFORT},
+        "variant_of": key.variant_of,
+        "variant": variant_text(key.variant),
+        "published": run.published,
+        "offline": key.data is not None,
+        "missed_bound": run.missed_bound,
+        "device": run.device,
+        "results_version": key.results_version,
+        "keywords": json.dumps(chosen_keywords(key, run.given), ensure_ascii=False),
+        "options": json.dumps(key.options, ensure_ascii=False),
+        **({"task_metrics": json.dumps(run.task_metrics)} if run.task_metrics else {}),
+    }
 
 
 def _number(value: float | None) -> float:

@@ -1,14 +1,16 @@
 """The parts of a report: each leaderboard with its runs and plots, for the page and for figures/."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fairrec_gym.data.user_groups import UserGroups
+from fairrec_gym.records.benchmark_run import BenchmarkRun
 from fairrec_gym.report import item_plots, plots
 from fairrec_gym.report.curves import Curve, curves
 from fairrec_gym.report.drawing import Plot
 from fairrec_gym.report.leaderboard import REFERENCE, Leaderboard, leaderboards, main_leaderboards
-from fairrec_gym.report.rows import Record, run_rows
+from fairrec_gym.report.rows import run_rows
 from fairrec_gym.report.user_groups import ByUserGroup
 from fairrec_gym.report.variants import variant_text
 
@@ -19,16 +21,18 @@ class Section:
 
     board: Leaderboard
     others: list[Leaderboard]  # its environment under each value of a varied keyword
-    records: list[Record]  # by rank and seed
+    records: list[BenchmarkRun]  # by rank and seed
+    is_main: bool  # Beside a plain leaderboard, the page shows a varied keyword only as a curve.
     draws_others: bool  # The curves through them are drawn once for an environment.
+    user_groups: UserGroups | None
 
     @cached_property
     def runs(self) -> plots.Runs:
         """Of the agents that were run here. A published row has only its summary."""
-        runs: dict[str, list[Record]] = {}
+        runs: dict[str, list[BenchmarkRun]] = {}
         for record in self.records:
-            if not record["published"]:
-                runs.setdefault(record["key"]["label"], []).append(record)
+            if not record.published:
+                runs.setdefault(record.key.label, []).append(record)
         return runs
 
     @cached_property
@@ -37,8 +41,9 @@ class Section:
 
     @cached_property
     def by_user_group(self) -> ByUserGroup | None:
-        is_grouped = any("user_groups" in record for record in self.records)
-        return ByUserGroup(self.board, self.runs) if is_grouped else None
+        return (
+            ByUserGroup(self.board, self.runs, self.user_groups) if self.user_groups and self.runs else None
+        )
 
     @cached_property
     def plots(self) -> dict[str, Plot]:
@@ -46,14 +51,14 @@ class Section:
         board, runs = self.board, self.runs
         drawn: dict[str, Plot | None] = {"precision-fairness": plots.precision_and_fairness(board)}
         drawn |= {f"vary-{name}": plots.varied(board, own) for name, own in self.curves.items()}
-        if runs:
+        if made := [run for own in runs.values() for run in own]:
             drawn["learning"] = plots.learning_curves(board, runs)
-            drawn |= {
-                f"scalars-{agent}": plots.logged_scalars(board, runs, agent) for agent in self._loggers()
-            }
+            # The variants of one agent share a plot.
+            for agent in dict.fromkeys(run.key.plain_label for run in made if run.scalars):
+                drawn[f"scalars-{agent}"] = plots.logged_scalars(board, runs, agent)
             drawn["exposure"] = plots.group_exposure(board, runs)
             drawn["coverage"] = plots.catalogue_coverage(board, runs)
-            if all("items" in run for own in runs.values() for run in own):
+            if all(run.items for run in made):
                 drawn["merit"] = item_plots.exposure_by_merit(board, runs)
                 drawn["episode"] = item_plots.over_the_episode(board, runs)
         drawn["precision-by-eta"] = plots.precision_by_eta(board)
@@ -61,22 +66,19 @@ class Section:
             drawn["user-groups"] = self.by_user_group.plot()
         return {name: plot for name, plot in drawn.items() if plot}
 
-    def _loggers(self) -> list[str]:
-        """The variants of one agent share a plot."""
-        keys = [run["key"] for own in self.runs.values() for run in own if run["scalars"]]
-        return list(dict.fromkeys(key["variant_of"] or key["label"] for key in keys))
-
 
 def sections(
-    records: Sequence[Record], against: str = REFERENCE, of_every_setting: bool = False
+    records: Sequence[BenchmarkRun], against: str = REFERENCE, groups: Mapping[str, UserGroups] | None = None
 ) -> list[Section]:
-    """By default, a varied keyword is only a curve, in an environment that has a plain leaderboard."""
+    """One for each leaderboard. `groups` are those of users, by environment."""
     boards = leaderboards(run_rows(records), against)
+    main = main_leaderboards(boards)
     found: list[Section] = []
-    for board in boards if of_every_setting else main_leaderboards(boards):
-        own = [r for r in records if (r["key"]["env"], variant_text(r["key"]["setting"])) == board.place]
-        own.sort(key=lambda run: (board.agents.index(run["key"]["label"]), run["key"]["seed"]))
+    for board in boards:
+        own = [r for r in records if (r.key.env, variant_text(r.key.setting)) == board.place]
+        own.sort(key=lambda run: (board.agents.index(run.key.label), run.key.seed))
         others = [other for other in boards if other.env == board.env and other.setting]
-        is_first = all(section.board.env != board.env for section in found)
-        found.append(Section(board, others, own, is_first and others != [board]))
+        is_first = board is next(other for other in main if other.env == board.env)
+        draws_others = is_first and others != [board]
+        found.append(Section(board, others, own, board in main, draws_others, (groups or {}).get(board.env)))
     return found

@@ -1,7 +1,5 @@
 """How each agent serves each group of users, over worlds."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -9,28 +7,24 @@ from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.evaluation.user_fairness import BY_USER_GROUP, group_means
 from fairrec_gym.gaps import widest_gap
+from fairrec_gym.records.benchmark_run import BenchmarkRun
 from fairrec_gym.report.drawing import Plot, canvas, label, style
 from fairrec_gym.report.intervals import Estimate
 from fairrec_gym.report.leaderboard import Leaderboard
-from fairrec_gym.report.rows import Record, part_rows
+from fairrec_gym.report.plots import Runs
+from fairrec_gym.report.rows import run_columns
 from fairrec_gym.report.tables import Table
 
 
-def with_user_groups(record: Record, groups: UserGroups) -> Record:
-    if record["published"]:
-        return record
-    users = record["users"] | {"user_group": groups.labels(record["users"]["user"])}
-    means = group_means(pd.DataFrame(users), groups).to_dict("list")
-    return record | {"users": users, "user_groups": means, "user_group_names": groups.names}
+def user_group_rows(run: BenchmarkRun, groups: UserGroups) -> pd.DataFrame:
+    means = group_means(pd.DataFrame(run.users), groups)
+    return pd.DataFrame(run_columns(run.key) | means.to_dict("list"))
 
 
 class ByUserGroup:
-    """`runs` are each agent's records, with their user groups."""
-
-    def __init__(self, board: Leaderboard, runs: Mapping[str, Sequence[Record]]) -> None:
-        self._board, self._agents = board, list(runs)
-        self._names = runs[self._agents[0]][0]["user_group_names"]
-        self._rows = {agent: part_rows(own, "user_groups") for agent, own in runs.items()}
+    def __init__(self, board: Leaderboard, runs: Runs, groups: UserGroups) -> None:
+        self._board, self._agents, self._names = board, list(runs), groups.names
+        self._rows = {agent: pd.concat(user_group_rows(run, groups) for run in runs[agent]) for agent in runs}
 
     def gap_rows(self) -> pd.DataFrame:
         place = {"env": self._board.env, "setting": self._board.setting}

@@ -4,19 +4,18 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
 
 # Text that --set reads back as itself.
 _BARE = re.compile(r"(?!(true|false|none|null|nan|infinity)\Z)[a-z_][\w.-]*", re.IGNORECASE)
 
 
-def typed(value: Any) -> str:
+def typed(value: object) -> str:
     if isinstance(value, str) and _BARE.fullmatch(value):
         return value
     return "none" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def variant_text(varied: Mapping[str, Any]) -> str:
+def variant_text(varied: Mapping[str, object]) -> str:
     """Empty if nothing is varied. 1 and 1.0 are the same variant."""
     whole = {name: int(v) for name, v in varied.items() if isinstance(v, float) and v.is_integer()}
     return ", ".join(f"{name}={typed(value)}" for name, value in {**varied, **whole}.items())

@@ -101,7 +101,7 @@ def test_what_is_not_known_is_refused_or_else_skipped(name, env, keywords, reaso
     with pytest.raises(InputError, match=reason):
         bench(env, name, out=tmp_path, seeds=1, **keywords)
     jobs = Plan([env], [Entrant(name, name), Entrant("mf", "mf")], 1, 100, keywords, optional=[name]).jobs()
-    assert [job.key["label"] for job in jobs] == ["mf"]
+    assert [job.key.label for job in jobs] == ["mf"]
 
 
 def test_a_long_plan_works_out_each_fairness_term_once_for_all_rows(monkeypatch):

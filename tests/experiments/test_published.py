@@ -111,7 +111,7 @@ def test_a_shipped_row_is_what_the_run_gives_today(agent, real_data):
     env = "FairRec-ML100K-v0"
     (job,) = Plan([env], [Entrant(agent, agent)], 1, DEFAULT_STEPS, {}).jobs()
     row, summary = (
-        published.Published().record(job)["summary"],
+        published.Published().record(job).summary,
         fairrec_gym.train(agent, env).evaluate().summary,
     )
     assert row == pytest.approx({name: summary[name] for name in row}, rel=1e-6)

@@ -115,7 +115,7 @@ def trained(agent, **call):
 
 def code_of(agent):
     (job,) = Plan(["FairRec-Synthetic-v0"], [Entrant("Mine", agent)], 1, STEPS, {}).jobs()
-    return job.key["code"]
+    return job.key.code
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import html
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -15,7 +16,9 @@ from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench, report
 from fairrec_gym.experiments.entrants import entrants, with_ours
-from fairrec_gym.experiments.plan import Plan
+from fairrec_gym.experiments.plan import Entrant, Plan
+from fairrec_gym.experiments.sweep import complete
+from fairrec_gym.experiments.sweep_folder import SweepFolder
 from fairrec_gym.harness.registry import online_agents
 from fairrec_gym.report.drawing import plain_look
 from fairrec_gym.report.plots import varied
@@ -144,7 +147,7 @@ def test_the_default_is_a_dozen_agents_and_all_is_every_one_that_can_play():
     assert with_ours(["all", "Mine=mf"]) == [*online_agents(), "Mine=mf"]
     rows = entrants(["maskable-ppo"], {}, {})
     plan = Plan([SYNTHETIC, synthetic("-Slate")], rows, 1, 100, {}, optional=online_agents())
-    assert [job.key["env"] for job in plan.jobs() if job.key["agent"] == "maskable-ppo"] == [SYNTHETIC]
+    assert [job.key.env for job in plan.jobs() if job.key.agent == "maskable-ppo"] == [SYNTHETIC]
 
 
 def test_a_weight_holds_on_every_leaderboard_of_another_varied_keyword(swept, tmp_path, no_report):
@@ -168,3 +171,15 @@ def test_a_varied_bound_draws_what_fairness_costs(swept, tmp_path, monkeypatch):
     assert [axes.get_ylabel() for axes in plot.figure.axes] == ["Precision", "Precision"]
     assert not plot.figure.axes[0].texts  # Neither agent moves, so its labels would cover each other.
     assert len(bench(ENV, "mf", bound=0.9, **call).results) == len(rows)
+
+
+def test_a_plan_may_score_validation_users_of_later_worlds(tmp_path, monkeypatch):
+    in_this_process(monkeypatch)
+    plan = Plan([ENV], [Entrant("mf", "mf")], 1, STEPS, write_market(tmp_path), first_world=100)
+    dev, folder = replace(plan, scored_users="validation"), SweepFolder(tmp_path / "out", "bench", ())
+    assert not complete(folder, dev, dev.jobs(), 1, None)
+    (run,) = folder.records()
+    trained = fairrec_gym.train("mf", ENV, steps=STEPS, seed=100, world_seed=100, **plan.keywords)
+    assert run.summary == pytest.approx(trained.evaluate("validation").summary, nan_ok=True)
+    with pytest.raises(InputError, match="scored_users='validation', and this sweep has scored_users='test'"):
+        complete(folder, plan, plan.jobs(), 1, None)

@@ -8,10 +8,12 @@ from fairrec_gym.cli import app
 from fairrec_gym.envs.scenario import visible
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.metrics import ufg
-from fairrec_gym.experiments.plan import Plan
+from fairrec_gym.experiments.plan import Entrant, Plan
+from fairrec_gym.experiments.sweep import complete
+from fairrec_gym.experiments.sweep_folder import SweepFolder
 from fairrec_gym.papers import a2fair
 from fairrec_gym.papers.a2fair_tables import MISPRINTS, PAPER_SCORES, a2fair_tables
-from tests.experiments.sweeps import ENV, contents, write_market
+from tests.experiments.sweeps import ENV, contents, in_this_process, write_market
 from tests.report.made_up import results, runs
 
 
@@ -21,11 +23,11 @@ def test_each_ablation_differs_from_a2fair_in_one_thing(tmp_path):
     jobs = Plan([ENV], variants, 2, 100, keywords).jobs()
     world = visible(ENV, world_seed=1, **keywords)
     mean_eta = sum(world.diversity[user] for user in world.splits["train"]) / len(world.splits["train"])
-    plain = next(job.keywords for job in jobs if (job.key["label"], job.key["seed"]) == ("a2fair", 1))
+    plain = next(job.keywords for job in jobs if (job.key.label, job.key.seed) == ("a2fair", 1))
     apart = {
-        job.key["label"]: dict(job.keywords.items() - plain.items()) | job.key["options"]
+        job.key.label: dict(job.keywords.items() - plain.items()) | job.key.options
         for job in jobs
-        if job.key["seed"] == 1
+        if job.key.seed == 1
     }
     assert apart == {
         "a2fair": {},
@@ -35,6 +37,23 @@ def test_each_ablation_differs_from_a2fair_in_one_thing(tmp_path):
         "a2fair-fairrec-reward": {"reward": "fairrec"},
         "a2fair-constant": {"fairness_weight": pytest.approx(mean_eta, rel=1e-5)},
     }
+
+
+def test_runs_whose_keywords_depend_on_their_world_are_resumed(tmp_path, monkeypatch):
+    in_this_process(monkeypatch)
+    plan = Plan(
+        [ENV],
+        [Entrant("constant", "random", keywords=a2fair.constant_weight)],
+        2,
+        100,
+        write_market(tmp_path),
+    )
+    folder, jobs = SweepFolder(tmp_path / "out", "bench", ()), plan.jobs()
+    assert jobs[0].key.agent_keywords != jobs[1].key.agent_keywords
+    assert not complete(folder, plan, jobs, 1, None)
+    before = contents(folder.path)
+    assert not complete(folder, plan, jobs, 1, None)
+    assert contents(folder.path) == before
 
 
 def test_the_papers_ufg_follows_from_its_other_figures_but_for_the_misprint():

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -81,7 +82,7 @@ def test_the_real_share_of_each_group_is_its_mean_over_worlds(records):
     table = (
         report_page(sections(own), {}, len(own)).partition('class="real_share"')[2].partition("</table>")[0]
     )
-    shares = np.mean([run["groups"]["real_share"] for run in own], axis=0)
+    shares = np.mean([run.groups["real_share"] for run in own], axis=0)
     assert re.findall(r"<td>(.*?)</td>", table)[1::2] == [f"{share:.3f}" for share in shares]
 
 
@@ -143,7 +144,7 @@ def test_the_sample_is_the_chosen_agents(browser, report, records):
     browser.get(report)
     main = section(browser, ENV)
     Select(find(browser, f"{main} [name=agent]")).select_by_value("oracle")
-    items = next(run for run in records if run["key"]["label"] == "oracle")["sample"]["item"]
+    items = next(run for run in records if run.key.label == "oracle")["sample"]["item"]
     shown = table(browser, f"{main} [data-agent]:not([hidden])")
     assert [row[1:3] for row in shown] == [[item, TITLE.format(int(item))] for item in items]
 
@@ -154,11 +155,11 @@ def test_gains_and_losses_are_paired_over_worlds(browser, report, records):
     Select(find(browser, f"{box} [name=before]")).select_by_value(LEARNER)
     Select(find(browser, f"{box} [name=after]")).select_by_value("oracle")
     before, after = (
-        100 * np.array([run["groups"]["exposure"] for run in records if _is(run, agent)])
+        100 * np.array([run.groups["exposure"] for run in records if _is(run, agent)])
         for agent in (LEARNER, "oracle")
     )
     low, high = stats.ttest_rel(after, before).confidence_interval(0.95)
-    expected = dict(zip(records[0]["groups"]["group"], np.c_[high + low, high - low] / 2, strict=True))
+    expected = dict(zip(records[0].groups["group"], np.c_[high + low, high - low] / 2, strict=True))
     shown = {row[0]: [float(part) for part in row[-1].split("±")] for row in table(browser, box)}
     assert list(shown.values()) == sorted(shown.values(), key=lambda change: -change[0])
     for name in SUPPLIERS:
@@ -180,7 +181,7 @@ def test_a_thousand_suppliers_are_all_listed_and_can_be_found(browser, tmp_path)
 
 def test_the_command_reads_back_as_the_keywords_given(records):
     given = {"weights": {"a b": 2}, "separator": "\t", "titles": "true", "rating_scale": [1, 10], "liked": 7}
-    words = shlex.split(repeat_command([records[0] | {"given": given}], []))
+    words = shlex.split(repeat_command([replace(records[0], given=given)], []))
     assert parse_keywords([words[at + 1] for at, word in enumerate(words) if word == "--set"]) == given
 
 
@@ -190,4 +191,4 @@ def test_top_shares():
 
 
 def _is(run, agent):
-    return (run["key"]["env"], run["key"]["label"], run["key"]["setting"]) == (ENV, agent, {})
+    return (run.key.env, run.key.label, run.key.setting) == (ENV, agent, {})
