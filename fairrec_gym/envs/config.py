@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
+from fairrec_gym.records.digests import fingerprint_of
+from fairrec_gym.records.origin import Origin
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.groups import GROUPINGS
@@ -121,6 +123,18 @@ class EnvConfig:
         return {
             module: digest for name in self.part_names() for module, digest in user_code.digests(name).items()
         }
+
+    def origin(self, world: str) -> Origin:
+        """`world` is the digest of the world alone."""
+        code = self.code()
+        return Origin(fingerprint_of(world, code) if code else world, self.keywords(), self.in_memory, code)
+
+    def visible_origin(self, world: str) -> Origin:
+        """Without the keywords that agents are not told."""
+        origin = self.origin(world)
+        withheld = {name for name in with_role(Role.WITHHELD) if getattr(self.world, name) is not None}
+        keywords = {name: value for name, value in origin.keywords.items() if name not in withheld}
+        return replace(origin, keywords=keywords, in_memory=sorted({*origin.in_memory, *withheld}))
 
     def unusual(self) -> dict[str, Any]:
         """The keywords that differ from those of the bare id."""

@@ -13,14 +13,19 @@ from fairrec_gym.envs.config import EnvConfig
 from fairrec_gym.envs.episode_length import alike_visits, check_alike
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError
-from fairrec_gym.plugins import Role
 from fairrec_gym.records import migrations, user_code
-from fairrec_gym.records.digests import fingerprint_of
 from fairrec_gym.records.origin import Origin
-from fairrec_gym.settings import PlaySettings, with_role
-from fairrec_gym.world.build import World, load_world
+from fairrec_gym.settings import PlaySettings
+from fairrec_gym.world.build import World, fit, prepare
+from fairrec_gym.world.log import load_log
 from fairrec_gym.world.settings import SOURCES, VECTORS, WorldSettings, of_world
 from fairrec_gym.world.visible import Visible
+
+
+def load_world(config: EnvConfig) -> World:
+    """With the task as it was given. `Scenario.in_world` fills in the defaults that depend on the world."""
+    prepared = prepare(config.world, *load_log(config.world), config.items_needed)
+    return fit(prepared, config.play, config.task, config.visible_origin)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +41,7 @@ class Scenario:
     @classmethod
     def load(cls, config: EnvConfig, is_stored: bool = False) -> Scenario:
         """`is_stored` settings are those of something that is trained already, and are taken as they are."""
-        world = load_world(config.world, config.items_needed)
+        world = load_world(config)
         meter.check_seen(world.identity, config.world.world_seed)
         scenario = cls.in_world(config, world)
         if not is_stored:
@@ -51,21 +56,9 @@ class Scenario:
             visits = alike_visits(task.schedule(), world.visible.splits)
             task = replace(task, visits=visits)  # type: ignore[call-arg]
         config = replace(config, task=task, play=play)
-        code = config.code()
-        fingerprint = fingerprint_of(world.identity.whole, code) if code else world.identity.whole
-        origin = Origin(fingerprint, config.keywords(), config.in_memory, code)
-        withheld = [name for name in with_role(Role.WITHHELD) if getattr(config.world, name) is not None]
-        settings = {name: value for name, value in origin.keywords.items() if name not in withheld}
-        told = replace(origin, keywords=settings, in_memory=sorted({*origin.in_memory, *withheld}))
-        visible = replace(
-            world.visible,
-            fingerprint=fingerprint,
-            settings=settings,
-            play=config.play,
-            task=task,
-            origin=told,
-        )
-        return cls(config, replace(world, visible=visible), origin)
+        whole = world.identity.whole
+        visible = replace(world.visible, play=play, task=task, origin=config.visible_origin(whole))
+        return cls(config, replace(world, visible=visible), config.origin(whole))
 
     @classmethod
     def matching(cls, origin: Origin, env_id: str | None, /, **keywords: Any) -> Scenario:

@@ -137,8 +137,6 @@ def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visibl
         left_out=len(users) - sum(map(len, splits.values())),
         titles=names.titles,
         encoder=record.encoder,
-        fingerprint=origin.fingerprint,
-        settings=origin.keywords,
         play=PlaySettings.from_keywords(origin.keywords),
         task=plugins.load("task", origin.keywords["task"], TASK_CLASSES).from_keywords(origin.keywords),
         origin=origin,

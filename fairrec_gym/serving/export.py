@@ -13,7 +13,7 @@ import numpy as np
 from fairrec_gym import plugins
 from fairrec_gym.data.negative_sampling import with_misses
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.envs.scenario import Scenario
+from fairrec_gym.envs.scenario import Scenario, load_world
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.evaluation.generators import global_draws_undone
 from fairrec_gym.harness.agent import Agent, learns
@@ -27,7 +27,6 @@ from fairrec_gym.serving.held_out import as_quota, measured, split_off_test, tra
 from fairrec_gym.serving.ids import warn_of
 from fairrec_gym.serving.recommender import Recommender
 from fairrec_gym.serving.served_agent import is_rule, predictor_of
-from fairrec_gym.world.build import load_world
 from fairrec_gym.world.eligible import eligible_offers
 from fairrec_gym.world.groups import own_groups
 from fairrec_gym.world.offers import Offers
@@ -123,7 +122,7 @@ def _eta_vectors(scenario: Scenario) -> np.ndarray:
     if scenario.visible.encoder == "pmf":
         return scenario.visible.item_vectors
     default = replace(scenario.config.world, encoder="pmf", user_vectors=None, item_vectors=None)
-    return load_world(default, scenario.config.items_needed).visible.item_vectors
+    return load_world(replace(scenario.config, world=default)).visible.item_vectors
 
 
 def _write_on(log: Ratings, trained: Bundle, refits: bool, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""From settings to a world. Each costly stage is cached under just what it depends on."""
+"""From settings to a world: `prepare`, then `fit`. Each costly stage is cached under what it depends on."""
 
 from __future__ import annotations
 
@@ -6,25 +6,25 @@ import sys
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 
 from fairrec_gym.data.negative_sampling import with_misses
-from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.data.ratings import Dataset, Ratings
 from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
 from fairrec_gym.models.bpmf import SelectionModel
 from fairrec_gym.models.simulator import Answers
-from fairrec_gym.plugins import Role
+from fairrec_gym.plugins import Part, Role
 from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import digest, fingerprint_of
-from fairrec_gym.settings import MIN_LIKED
+from fairrec_gym.records.origin import Origin
+from fairrec_gym.settings import MIN_LIKED, PlaySettings
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, read_only
 from fairrec_gym.world.cold_start import with_newcomers
 from fairrec_gym.world.eligible import eligible_offers, playable
-from fairrec_gym.world.groups import assign_groups, target_shares
+from fairrec_gym.world.groups import GROUPINGS, named_groups, own_groups, target_shares
 from fairrec_gym.world.log import load_log, own_titles, pack, unpack
 from fairrec_gym.world.new_items import back_catalogue, hit_rates
 from fairrec_gym.world.offers import Offers
@@ -63,79 +63,127 @@ class World:
     user_groups: UserGroups | None = None  # for reporting alone
 
 
-def load_world(settings: WorldSettings, steps: int = 1) -> World:
-    """`steps` is the number of items that every user must be open to."""
-    dataset, triples = load_log(settings)
-    seed = int(settings.world_seed)
-    shuffled = cache(lambda: shuffle_items(dataset.ratings, seed))
-    view_key = [triples, seed, settings.protocol, *_code(settings.protocol), *settings.sampling]
-    view_key += settings.key(Role.VIEW)
+@dataclass(frozen=True, eq=False, repr=False)
+class Prepared:
+    """All that a world needs and that takes no fitting."""
 
-    # Whatever can be refused is, before anything is fitted.
-    view = _cached_for(settings.protocol, "view", view_key, lambda: _view(shuffled(), settings))
+    settings: WorldSettings
+    dataset: Dataset
+    triples: str  # the digest of its ratings
+    view_key: list[object]
+    view: Arrays
+    ratings: Ratings  # the visible ones
+    offers: Offers
+    splits: dict[str, np.ndarray]
+    suppliers: dict[str, str] | None  # by item id, if `groups=` gives them
+    groups: np.ndarray
+    group_names: list[str]
+    targets: np.ndarray
+    own_titles: dict[str, str]
+    own_vectors: Arrays | None
+    user_groups: UserGroups | None
+
+    @property
+    def left_out(self) -> int:
+        return len(self.ratings.users) - sum(map(len, self.splits.values()))
+
+
+def prepare(settings: WorldSettings, dataset: Dataset, triples: str, steps: int) -> Prepared:
+    """Refuses whatever can be refused. `steps` is the number of items that every user must be open to."""
+    seed, protocol = settings.world_seed, settings.protocol
+    view_key = [triples, seed, protocol, *_code(protocol), *settings.sampling, *settings.key(Role.VIEW)]
+    view = _cached_for(protocol, "view", view_key, lambda: _view(dataset.ratings, settings))
     ratings = unpack(view)
     offers = Offers(view["offer_starts"], view["offer_items"], bool(view["offers_allow"][0]))
     offers = eligible_offers(offers, ratings, settings.eligible)
     splits = playable(offers, len(ratings.items), {split: view[split] for split in SPLITS}, steps)
-    groups, names = assign_groups(ratings, dataset, settings)
-    groups, targets = groups.astype(np.int32), target_shares(groups, names, settings.group_weights)
-    titles = dataset.titles | own_titles(settings)
-    user_groups = None
+    suppliers = own_groups(settings)
+    if suppliers is None:
+        groups, names = GROUPINGS[settings.groups](ratings, dataset, settings)
+    else:
+        groups, names = named_groups(ratings, suppliers, settings.catalogue.max_groups)
+    user_groups = vectors = None
     if settings.user_groups is not None:
         user_groups = load_user_groups(settings.user_groups, dataset.ratings, settings.dataset)
-    brought = of_world(settings.user_vectors, seed), of_world(settings.item_vectors, seed)
-    own = None if settings.item_vectors is None else own_vectors(ratings, *brought)
-
-    encoder = settings.encoder
-    default = _cached_for(
-        settings.protocol,
-        "pmf",
+    if settings.item_vectors is not None:
+        sources = of_world(settings.user_vectors, seed), of_world(settings.item_vectors, seed)
+        vectors = own_vectors(ratings, *sources)
+    return Prepared(
+        settings,
+        dataset,
+        triples,
         view_key,
-        lambda: _default_encoding(with_misses(ratings, settings.reading.feedback), seed),
+        view,
+        ratings,
+        offers,
+        splits,
+        suppliers,
+        groups=read_only(groups.astype(np.int32)),
+        group_names=names,
+        targets=read_only(target_shares(groups, names, settings.group_weights)),
+        own_titles=own_titles(settings),
+        own_vectors=vectors,
+        user_groups=user_groups,
     )
+
+
+def fit(prepared: Prepared, play: PlaySettings, task: Part, origin_of: Callable[[str], Origin]) -> World:
+    """Fits the encoders and the simulator. `origin_of` is given the world's digest."""
+    settings, ratings, own, offers = (
+        prepared.settings,
+        prepared.ratings,
+        prepared.own_vectors,
+        prepared.offers,
+    )
+    seed, encoder, view_key = settings.world_seed, settings.encoder, prepared.view_key
+    encoded = partial(_cached_for, settings.protocol, key=[*view_key, *settings.key(Role.WORLD)])
+    default = encoded("pmf", build=lambda: _default_encoding(ratings, settings))
     vectors = own or default
     if encoder != "pmf":
-        vectors = _cached_for(
-            settings.protocol, encoder, view_key, lambda: fit_vectors(ratings, encoder, seed)
-        )
-    answers = _answers(shuffled, triples, settings)
+        vectors = encoded(encoder, build=lambda: fit_vectors(ratings, encoder, seed))
 
-    answers_key = [*answers.simulator.settings().values(), *settings.prior_key]
+    answers = _answers(prepared)
+    answers_key = [*answers.simulator.settings().values(), *settings.prior_key, *settings.key(Role.WORLD)]
     if settings.simulator is not None:
         answers_key += [settings.simulator, *_code(settings.simulator)]
     if offers.is_allow_list:
-        answers_key.append(digest(offers.starts, offers.items, *splits.values()))
+        answers_key.append(digest(offers.starts, offers.items, *prepared.splits.values()))
     if settings.protocol_part.splits_items:
         answers = _with_merits(answers, settings.simulator or "", [view_key, answers_key])
         answers_key.append(settings.weights)
+
     encoding = digest(*own.values()) if own else encoder
+    whole = fingerprint_of(
+        FORMAT, view_key, encoding, prepared.groups, prepared.targets.round(12), *answers_key
+    )
     visible = Visible(
         ratings=ratings,
         user_vectors=vectors["user_vectors"],
         item_vectors=vectors["item_vectors"],
         diversity=default["diversity"],
-        groups=read_only(groups),
-        group_names=tuple(names),
-        targets=read_only(targets),
-        splits=splits,
-        left_out=len(ratings.users) - sum(map(len, splits.values())),
-        titles=titles,
+        groups=prepared.groups,
+        group_names=tuple(prepared.group_names),
+        targets=prepared.targets,
+        splits=prepared.splits,
+        left_out=prepared.left_out,
+        titles=prepared.dataset.titles | prepared.own_titles,
         encoder="own" if own else encoder,
-        fingerprint=fingerprint_of(FORMAT, view_key, encoding, groups, targets.round(12), *answers_key),
+        play=play,
+        task=task,
+        origin=origin_of(whole),
     )
-    noise_key = int(np.ravel(answers.model.get("noise_key", stream(seed, "noise").integers(2**50)))[0])
-    identity = Identity(triples, digest(view_key), digest(view_key, answers_key), visible.fingerprint)
-    lists = view["liked_starts"], view["liked_items"]
+    noise_key = answers.model.get("noise_key", stream(seed, "noise").integers(2**50))
     return World(
         visible,
         answers,
         offers,
         default["similarity_vectors"],
-        *lists,
-        noise_key,
-        identity,
+        prepared.view["liked_starts"],
+        prepared.view["liked_items"],
+        int(np.ravel(noise_key)[0]),
+        Identity(prepared.triples, digest(view_key), digest(view_key, answers_key), whole),
         seed,
-        user_groups=user_groups,
+        prepared.user_groups,
     )
 
 
@@ -167,14 +215,15 @@ def _code(name: str) -> list[user_code.Digests]:
     return [user_code.digests(name)] if ":" in name else []
 
 
-def _cached_for(part: str, kind: str, key: Any, build: Callable[[], Arrays]) -> Arrays:
+def _cached_for(part: str, kind: str, key: object, build: Callable[[], Arrays]) -> Arrays:
     """A part that is defined in a notebook has no file, so an edit to it would go unseen in the cache."""
     if part.startswith(user_code.MAIN) and not user_code.digests(part):
         return {name: read_only(array) for name, array in build().items()}
     return cached(kind, key, build)
 
 
-def _view(log: Ratings, settings: WorldSettings) -> Arrays:
+def _view(real: Ratings, settings: WorldSettings) -> Arrays:
+    log = shuffle_items(real, settings.world_seed)
     visible = visible_part(log, settings)
     roles = assign_roles(visible, settings.world_seed)
     if settings.cold_start is not None:
@@ -197,8 +246,9 @@ def _view(log: Ratings, settings: WorldSettings) -> Arrays:
     }
 
 
-def _default_encoding(visible: Ratings, seed: int) -> Arrays:
-    vectors = fit_vectors(visible, "pmf", seed)
+def _default_encoding(visible: Ratings, settings: WorldSettings) -> Arrays:
+    visible = with_misses(visible, settings.reading.feedback)
+    vectors = fit_vectors(visible, "pmf", settings.world_seed)
     items, liked = vectors["item_vectors"], visible.select(visible.liked)
     derived = {
         "diversity": diversity_preference(liked, items),
@@ -207,17 +257,19 @@ def _default_encoding(visible: Ratings, seed: int) -> Arrays:
     return vectors | derived
 
 
-def _with_merits(answers: Answers, simulator: str, key: Any) -> Answers:
+def _with_merits(answers: Answers, simulator: str, key: object) -> Answers:
     arrays = _cached_for(simulator, "merits", key, lambda: {"merits": hit_rates(answers)})
     return replace(answers, merits=arrays["merits"])
 
 
-def _answers(real: Callable[[], Ratings], triples: str, settings: WorldSettings) -> Answers:
-    simulator, seed = settings.simulator_part, int(settings.world_seed)
+def _answers(prepared: Prepared) -> Answers:
+    settings = prepared.settings
+    simulator, seed = settings.simulator_part, settings.world_seed
+    real = cache(lambda: shuffle_items(prepared.dataset.ratings, seed))
     name = settings.simulator or default_simulator(
         settings.dataset, settings.protocol, settings.reading.feedback
     )
-    log_key = [triples, seed, *settings.sampling]
+    log_key = [prepared.triples, seed, *settings.sampling, *settings.key(Role.WORLD)]
     log = unpack(cached("answers", log_key, lambda: pack(log_part(real(), settings))))
 
     key = [*log_key, simulator.fit_key(), *settings.prior_key, *_code(name)]

@@ -76,13 +76,6 @@ GROUPINGS: dict[str, Callable[[Ratings, Dataset, WorldSettings], Grouping]] = {
 }
 
 
-def assign_groups(visible: Ratings, dataset: Dataset, settings: WorldSettings) -> Grouping:
-    suppliers = own_groups(settings)
-    if suppliers is None:
-        return GROUPINGS[settings.groups](visible, dataset, settings)
-    return named_groups(visible, suppliers, settings.catalogue.max_groups)
-
-
 def _check_keywords(settings: WorldSettings) -> None:
     """Refuses a keyword that is about a file or a grouping that is not in use."""
     grouping = settings.groups if isinstance(settings.groups, str) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from fairrec_gym.data.negative_sampling import with_misses
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.ranking.lists import discounts
+from fairrec_gym.records.origin import Origin
 from fairrec_gym.settings import PlaySettings
 
 
@@ -33,21 +34,25 @@ class Visible:
     left_out: int  # users with too few liked visible items to be played
     titles: dict[str, str]
     encoder: str  # "own" for vectors that the user brought
-    fingerprint: str
-    settings: dict[str, Any] = field(default_factory=dict)  # the environment's keywords, `ratings` aside
-    play: PlaySettings = field(default_factory=PlaySettings)  # those that say how it is played, typed
-    task: Any = None  # the `Task`
-    origin: Any = None  # what `evaluate` needs to find this world and task again
+    play: PlaySettings
+    task: Any  # the `Task`, whose module imports this one
+    origin: Origin  # what `evaluate` needs to find this world and task again
 
     def copy(self) -> Visible:
         """With arrays of its own. Torch and `np.add.at` write even to an array that is marked read-only."""
-        arrays: dict[str, Any] = {
-            name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
-        own: dict[str, Any] = {
-            name: deepcopy(getattr(self, name)) for name in ("splits", "settings", "play", "task")
-        }
+        arrays = {name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        own = {name: deepcopy(getattr(self, name)) for name in ("splits", "play", "task", "origin")}
         return replace(self, **arrays | own, ratings=self.ratings.copy(), titles=dict(self.titles))
+
+    @property
+    def fingerprint(self) -> str:
+        """The hash that names this world."""
+        return self.origin.fingerprint
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The environment's keywords, `ratings` aside."""
+        return dict(self.origin.keywords)
 
     @property
     def user_ids(self) -> np.ndarray:
