@@ -1,7 +1,7 @@
 """A2Fair and the learner that it shares with DRR and FairRec, the rankers, and `launcher`."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fairrec_gym.agents.a2fair import A2Fair
@@ -12,7 +12,7 @@ __all__ = ["A2Fair", "ItemRanker", "RankerPolicy"]
 _MODULES = {"A2Fair": "a2fair", "ItemRanker": "item_ranker", "RankerPolicy": "ranker"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     """Imported on first use, since `item-ranker` needs no torch."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+from stable_baselines3.common.type_aliases import GymEnv
+
 from fairrec_gym.agents.ddpg import PrioritizedDDPG
 from fairrec_gym.agents.states import A2FairState
 from fairrec_gym.errors import check_choice
@@ -14,12 +16,12 @@ class A2Fair(PrioritizedDDPG):
 
     state_module = A2FairState
 
-    def __init__(self, env: Any, *, use_user: bool = True, **keywords: Any) -> None:
+    def __init__(self, env: GymEnv | str, *, use_user: bool = True, **keywords: Any) -> None:
         check_choice("use_user", use_user, (True, False))
         super().__init__(env, state_options={"use_user": use_user}, **keywords)
 
 
 class A2FairAgent(SB3Agent):
-    algorithm = A2Fair
+    algorithm: ClassVar[type[PrioritizedDDPG]] = A2Fair
     env_settings: ClassVar = {"action": "vector", "observation": "dict", "reward": "adaptive"}
     checkpoint_score = by_training_reward

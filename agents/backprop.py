@@ -1,7 +1,5 @@
 """Backpropagation for the small batches of a DDPG update, whose time is half bookkeeping."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
@@ -10,9 +8,8 @@ from torch import Tensor, nn
 
 # torch's own products leave AVX-512 unused on AMD's processors, which alone have SSE4a. On Intel's they are
 # faster than oneDNN's.
-_USES_ONEDNN = {"+avx512f", "+sse4a"} <= set(
-    get_host_cpu_features().split(",")
-) and torch.backends.mkldnn.is_available()
+_CPU_FEATURES = set(get_host_cpu_features().split(","))
+_USES_ONEDNN = {"+avx512f", "+sse4a"} <= _CPU_FEATURES and torch.backends.mkldnn.is_available()
 # Under so many multiplications, the call into oneDNN costs more than it saves.
 _ONEDNN_FROM = 1 << 20
 
@@ -89,9 +86,8 @@ def _activations(parts: tuple[Tensor, ...], weights: list[Tensor], biases: list[
     """Each layer's input, and then the output."""
     activations = [parts[0] if len(parts) == 1 else torch.cat(parts, 1)]
     for weight, bias in zip(weights, biases, strict=True):
-        activations.append(
-            _linear(activations[-1], weight, bias, "none" if weight is weights[-1] else "relu")
-        )
+        activation = "none" if weight is weights[-1] else "relu"
+        activations.append(_linear(activations[-1], weight, bias, activation))
     return activations
 
 

@@ -1,20 +1,18 @@
 """How the learned predictor follows a user through a visit."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from fairrec_gym.agents.tastes import FACTORS, kalman_steps
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.shortlists import Shortlist
 
 # With this factor, a tanh is close to the normal distribution function.
 _PROBIT_TO_TANH = 0.8
 
 
-class Beliefs:
+class TasteTracker:
     """A normal belief about the user in each row, from their ratings and then this visit's answers.
 
     It is the updater of a `LearnedPredictor`, and reads that predictor's model anew at each step.
@@ -25,9 +23,9 @@ class Beliefs:
         self._users = np.zeros(0, np.int64)
         self._boredom = predictor.boredom
         if self._boredom:
-            self._fatigue_column = ObservationLayout(predictor.visible).columns["fatigue"]
+            self._fatigue_at = ObservationLayout(predictor.visible).columns["fatigue"]
 
-    def __call__(self, observation: Any, shortlist: Shortlist) -> np.ndarray:
+    def __call__(self, observation: Observation, shortlist: Shortlist) -> np.ndarray:
         context = shortlist.context
         model = self._predictor.model
         count = len(context.users)
@@ -50,16 +48,15 @@ class Beliefs:
         rows = moved[np.nonzero(is_seen)[0]]
         items = context.slate_items[last][is_seen]
         surprises = self.if_fresh(rows, items, answers[is_seen]) - model.mean
-        kalman_steps(
-            self._means, self._covariances, rows, model.items[items], surprises, float(model.variance)
-        )
+        variance = float(model.variance)
+        kalman_steps(self._means, self._covariances, rows, model.items[items], surprises, variance)
         self._users = context.users
         self._steps = context.step
         if self._boredom:
-            is_dict = isinstance(observation, dict)
-            self._fatigue = (observation["fatigue"] if is_dict else observation[:, self._fatigue_column])[
-                :, 0
-            ]
+            if isinstance(observation, dict):
+                self._fatigue = observation["fatigue"][:, 0]
+            else:
+                self._fatigue = observation[:, self._fatigue_at][:, 0]
         return model.predict(self._means, shortlist)
 
     def outlook(self) -> np.ndarray:
@@ -73,7 +70,7 @@ class Beliefs:
         slope = np.float32(_PROBIT_TO_TANH / np.sqrt(self._predictor.model.variance))
         return 0.5 + 0.5 * np.tanh((expected - edge) * slope)
 
-    def if_fresh(self, rows: Any, items: np.ndarray, relevance: np.ndarray) -> np.ndarray:
+    def if_fresh(self, rows: np.ndarray | slice, items: np.ndarray, relevance: np.ndarray) -> np.ndarray:
         """What the last step's items would have been worth to these rows' users, had they not been bored."""
         if not self._boredom or not len(items):
             return relevance

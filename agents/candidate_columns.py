@@ -3,8 +3,6 @@
 The passes over it are compiled, since with hundreds of candidates they are most of a ranking policy's work.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

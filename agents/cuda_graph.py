@@ -1,9 +1,6 @@
 """Replays a function's hundreds of small steps on a GPU with one launch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,13 +11,13 @@ class CudaGraph:
     """A copy of it starts afresh."""
 
     def __init__(self) -> None:
-        self._fixed: Any = None
+        self._fixed: object = None
 
     def __reduce__(self) -> tuple:
         return CudaGraph, ()
 
     def run(
-        self, function: Callable[..., Tensor], arguments: tuple, device: torch.device, fixed: Any
+        self, function: Callable[..., Tensor], arguments: tuple, device: torch.device, fixed: object
     ) -> Tensor:
         """`function(*arguments)`, which are float32 tensors on the CPU, or dicts of them.
 
@@ -30,7 +27,7 @@ class CudaGraph:
         packed = torch.cat([leaf.flatten() for leaf in leaves])
         if fixed != self._fixed:
             self._fixed = fixed
-            self._graph: Any = None
+            self._graph: torch.cuda.CUDAGraph | None = None
             self._packed = packed.to(device)
             parts = self._packed.split([leaf.numel() for leaf in leaves])
             self._arguments = tree_unflatten(map(Tensor.view_as, parts, leaves), structure)

@@ -1,7 +1,5 @@
 """The learner behind A2Fair, DRR and FairRec: SB3's DDPG with prioritized replay."""
 
-from __future__ import annotations
-
 import inspect
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
@@ -10,7 +8,9 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import DDPG
+from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import LinearSchedule
 from torch import Tensor
 from torch.utils._pytree import tree_map
@@ -53,14 +53,9 @@ class Learning:
     def __post_init__(self) -> None:
         check_number("steps_per_update", self.steps_per_update, 0.01, 1e6)
         check_number("anchor", 0 if self.anchor is None else self.anchor, 0, 100)
-        for name, highest in {
-            "actor_rate": 100,
-            "noise": 100,
-            "noise_theta": 1,
-            "alpha": 1,
-            "beta": 1,
-        }.items():
-            check_number(name, getattr(self, name), 0, highest)
+        highest = {"actor_rate": 100, "noise": 100, "noise_theta": 1, "alpha": 1, "beta": 1}
+        for name in highest:
+            check_number(name, getattr(self, name), 0, highest[name])
 
 
 class PrioritizedDDPG(DDPG):
@@ -73,7 +68,9 @@ class PrioritizedDDPG(DDPG):
     actor: DirectionActor
     critic: TimedCritic
 
-    def __init__(self, env: Any, *, state_options: dict[str, Any] | None = None, **keywords: Any) -> None:
+    def __init__(
+        self, env: GymEnv | str, *, state_options: dict[str, object] | None = None, **keywords: Any
+    ) -> None:
         self.learning = Learning(**_pop_learning(keywords))
         self._paced = "gradient_steps" not in keywords
         self._sized_by_run = "buffer_size" not in keywords
@@ -84,10 +81,8 @@ class PrioritizedDDPG(DDPG):
         keywords = {"policy": "MultiInputPolicy", "buffer_size": 1, **SB3_DEFAULTS, **keywords}
         device = keywords.get("device", "auto")
         keywords["device"] = choose_device(device)
-        keywords |= {
-            "replay_buffer_class": PrioritizedReplay,
-            "replay_buffer_kwargs": {"alpha": self.learning.alpha},
-        }
+        keywords["replay_buffer_class"] = PrioritizedReplay
+        keywords["replay_buffer_kwargs"] = {"alpha": self.learning.alpha}
         if env is not None and not isinstance(env, str):
             _check_form(env)
         super().__init__(env=env, _init_setup_model=False, **keywords)
@@ -110,7 +105,7 @@ class PrioritizedDDPG(DDPG):
                 self._setup_model()
 
     @classmethod
-    def load(cls, path: Any, env: Any = None, *args: Any, **keywords: Any) -> Self:
+    def load(cls, path: Any, env: GymEnv | None = None, *args: Any, **keywords: Any) -> Self:
         """As SB3's `load`. Keywords override what was saved, the fields of `Learning` included."""
         if fixed := sorted(keywords.keys() & {"use_user", "state_options"}):
             raise InputError(f"{fixed[0]} shapes the saved networks, so it cannot be given to load().")
@@ -171,9 +166,9 @@ class PrioritizedDDPG(DDPG):
 
     def _update(
         self,
-        seen: Any,
+        seen: dict[str, Tensor],
         actions: Tensor,
-        seen_next: Any,
+        seen_next: dict[str, Tensor],
         dones: Tensor,
         rewards: Tensor,
         weights: Tensor,
@@ -199,8 +194,8 @@ class PrioritizedDDPG(DDPG):
 
     def _create_aliases(self) -> None:
         super()._create_aliases()
-        self._learned: list[Any] = [*self.actor.parameters(), *self.critic.parameters()]
-        self._targets: list[Any] = [*self.actor_target.parameters(), *self.critic_target.parameters()]
+        self._learned: list[Tensor] = [*self.actor.parameters(), *self.critic.parameters()]
+        self._targets: list[Tensor] = [*self.actor_target.parameters(), *self.critic_target.parameters()]
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_graph", "_learned", "_targets"]
@@ -214,7 +209,9 @@ class PrioritizedDDPG(DDPG):
         note_all_environments(self)
         return super()._setup_learn(total_timesteps, *args, **kwargs)
 
-    def _sample_action(self, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> Any:
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
         observation: Any = self._last_obs
         if self.num_timesteps < learning_starts:
             actions = torch.randn(n_envs, spaces.flatdim(self.action_space)).numpy()
@@ -223,9 +220,8 @@ class PrioritizedDDPG(DDPG):
             with torch.no_grad():
                 actions = self.actor(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
             raw: Any = self._last_original_obs if self._vec_normalize_env else observation
-            actions += (
-                action_noise() if action_noise else self._noise(actions.shape, raw["progress"][:, 0] == 0)
-            )
+            is_fresh = raw["progress"][:, 0] == 0
+            actions += action_noise() if action_noise else self._noise(actions.shape, is_fresh)
         # The critic then only ever meets actions of the actor's own length.
         actions /= np.linalg.norm(actions, axis=1, keepdims=True)
         return actions, actions
@@ -235,7 +231,7 @@ def _pop_learning(keywords: dict[str, Any]) -> dict[str, Any]:
     return {field.name: keywords.pop(field.name) for field in fields(Learning) if field.name in keywords}
 
 
-def _check_form(env: Any) -> None:
+def _check_form(env: GymEnv) -> None:
     if not isinstance(env.observation_space, spaces.Dict) or not isinstance(env.action_space, spaces.Box):
         raise InputError('This model needs action="vector" and observation="dict".')
     if hasattr(env, "single_action_space"):

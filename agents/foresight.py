@@ -1,11 +1,8 @@
 """What `item-ranker` learns of the future where users tire and leave. All of it is least squares."""
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
 
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.harness.training import Experience
 
 _FEATURES = 3 * 3 * 4
@@ -43,7 +40,7 @@ class Foresight:
         self.value, self.tiring = Regression(_FEATURES), Regression(2)
         self._step = 1 / horizon
         self._miss = 1 / patience
-        self._visits: dict[int, list[tuple[Any, ...]]] = {}
+        self._visits: dict[int, list[tuple[np.ndarray, ...]]] = {}
 
     def add(self, step: Experience, outlook: np.ndarray, similarity: np.ndarray) -> None:
         """Learns from a training step, once its visit has ended. The other two are (rows,)."""
@@ -66,21 +63,22 @@ class Foresight:
         self.value.weights = state["value"]
         self.tiring.weights = state["tiring"]
 
-    def stakes(self, observation: Any, outlook: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def later_costs(self, observation: Observation, outlook: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Two (rows,): what a miss costs later, and what a unit of similarity costs later."""
         left, patience, fatigue, eta = situation(observation)
-        left, fatigue = np.maximum(left - self._step, 0), self.tiring.weights[0] * fatigue
-        fatigue = fatigue + self.tiring.weights[1] * eta / 2
+        left = np.maximum(left - self._step, 0)
+        fatigue = self.tiring.weights[0] * fatigue + self.tiring.weights[1] * eta / 2
 
         def worth(patience: np.ndarray, fatigue: np.ndarray) -> np.ndarray:
             return value_features(left, patience, fatigue, outlook, eta) @ self.value.weights
 
         base = worth(patience, fatigue)
-        miss, tired = base - worth(patience - self._miss, fatigue), base - worth(patience, fatigue + 1)
+        miss = base - worth(patience - self._miss, fatigue)
+        tired = base - worth(patience, fatigue + 1)
         return np.maximum(miss, 0), np.maximum(tired * self.tiring.weights[1] * eta, 0)
 
 
-def situation(observation: Any) -> tuple[np.ndarray, ...]:
+def situation(observation: Observation) -> tuple[np.ndarray, ...]:
     """The shares of the visit and of patience that are left, fatigue, and eta: each (rows,)."""
     progress, *rest = (observation[name][:, 0] for name in ("progress", "patience", "fatigue", "diversity"))
     return 1 - progress, *rest

@@ -1,12 +1,10 @@
 """`item-ranker`: the learned predictor, with the rule that it explores by."""
 
-from __future__ import annotations
+from typing import ClassVar
 
-from typing import Any, ClassVar
-
-from fairrec_gym.agents.beliefs import Beliefs
+from fairrec_gym.agents.beliefs import TasteTracker
 from fairrec_gym.agents.predictors import LearnedPredictor
-from fairrec_gym.agents.ranking_policy import LEDGER_WEIGHT, RankingPolicy
+from fairrec_gym.agents.ranking_policy import LEDGER_WEIGHT, ExpectedRewardPolicy
 from fairrec_gym.errors import check_choice, check_number
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.predictor import SHORTLIST
@@ -53,14 +51,15 @@ class ItemRanker(Rule):
         if visible.play.bound is not None:
             self._grids = {"ledger_weight": powers_of_two(-5, 8)}
 
-    def _learn_to_predict(self, training: Training) -> None:
+    def _learn_model(self, training: Training) -> None:
+        self.predictor.is_fitted = True
         for _ in self.predictor.stages(training):
             training.report()
 
-    def _policy_with(self, hyperparameters: dict[str, float], memory: Any = None) -> Policy:
-        beliefs = Beliefs(self.predictor)
+    def _policy_with(self, hyperparameters: dict[str, float], memory: dict | None = None) -> Policy:
+        beliefs = TasteTracker(self.predictor)
         shortlists = self.predictor.shortlists(self._shortlist, memory, beliefs)
         foresight = self.predictor.foresight
-        return RankingPolicy(
+        return ExpectedRewardPolicy(
             self.visible, shortlists, beliefs, foresight, lookahead=self._lookahead, **hyperparameters
         )

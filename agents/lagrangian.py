@@ -1,11 +1,8 @@
 """The Lagrangian relaxation of "the most relevance, at a mean cost of at most `bound`", for SB3."""
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from fairrec_gym.engine.rewards import deficit
 from fairrec_gym.world.visible import Visible
@@ -27,11 +24,11 @@ class CostPenalty(VecEnvWrapper):
         self._ledger = np.zeros((envs.num_envs, len(visible.targets)))
         self._steps, self._charged, self._owed = np.zeros((3, envs.num_envs))
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         self._clear(np.ones(self.num_envs, bool))
         return self.venv.reset()
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         groups = np.array([info["group"] for info in infos]).reshape(len(infos), -1)
         rows, places = np.nonzero(groups >= 0)
@@ -43,8 +40,9 @@ class CostPenalty(VecEnvWrapper):
         self._charged += costs
         self._clear(dones)
         penalised = (rewards - self.multiplier * costs) / (1 + self.multiplier)
-        for info in infos if len(self._shares) > 1 else ():
-            info["rewards"] = info["rewards"] / (1 + self.multiplier)
+        if len(self._shares) > 1:
+            for info in infos:
+                info["rewards"] = info["rewards"] / (1 + self.multiplier)
         self.multiplier += self._rate * (costs - self.bound).sum()
         self.multiplier = min(max(self.multiplier, 0.0), _LARGEST_MULTIPLIER)
         return observations, penalised.astype(np.float32), dones, infos

@@ -1,7 +1,5 @@
 """The DDPG agents' actor and critic, and the noise that explores around an action."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -55,7 +53,7 @@ class TimedCritic(ContinuousCritic):
     def __init__(self, *, features_dim: int, **kwargs: Any) -> None:
         super().__init__(features_dim=features_dim + 2, **kwargs)
 
-    def state(self, observation: Any) -> Tensor:
+    def state(self, observation: dict[str, Tensor]) -> Tensor:
         clock = 2 * observation["progress"] - 1
         return torch.cat([self.features_extractor(observation), clock, observation["diversity"]], 1)
 
@@ -92,7 +90,7 @@ class OrnsteinUhlenbeck:
         self.length, self.theta = length, theta
         self._state = np.zeros((0, 0))
 
-    def __call__(self, shape: Any, fresh: np.ndarray) -> np.ndarray:
+    def __call__(self, shape: tuple[int, ...], fresh: np.ndarray) -> np.ndarray:
         """`fresh` (rows,) marks the rows where an episode has just begun."""
         shocks = torch.randn(shape, dtype=torch.float64).numpy() * self.length / np.sqrt(shape[1])
         kept = np.where(fresh, 0, 1 - self.theta)[:, None]

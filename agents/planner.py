@@ -1,18 +1,17 @@
 """`planner`: the exact best plan of a visit, by dynamic programming over the counts of the groups."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fairrec_gym.agents.ranking_policy import WHOLE_WEIGHT
 from fairrec_gym.compiled import jit
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
-from fairrec_gym.engine.rewards import fairness_share
+from fairrec_gym.engine.rewards import fairness_share, fairness_weights
 from fairrec_gym.engine.shortlists import Shortlist
 from fairrec_gym.errors import check_choice
 from fairrec_gym.harness.predictor import SHORTLIST
@@ -50,16 +49,16 @@ class Planner(Rule):
             self._grids = {"cost_weight": powers_of_two(-7, 2, 0.25)}
 
     @classmethod
-    def refusal(cls, visible: Visible, options: Mapping[str, Any]) -> str | None:
+    def refusal(cls, visible: Visible, options: Mapping[str, object]) -> str | None:
         return why_no_plan(visible, visible.play.horizon if options.get("lookahead", True) else 1)
 
     def allocator(self, cost_weight: float | None = None) -> Allocator:
         fixed = fairness_share(self.visible.play)
         reach = self.visible.play.horizon if self._lookahead else 1
 
-        def allocate(observation: Any, shortlist: Shortlist) -> np.ndarray:
+        def allocate(observation: Observation, shortlist: Shortlist) -> np.ndarray:
             eta = observation["diversity"][:, 0]
-            weight = eta if fixed is None else np.full_like(eta, fixed)
+            weight = fairness_weights(eta, fixed)
             if cost_weight is None:
                 weights = (WHOLE_WEIGHT - weight) / self.predictor.scale, weight
             else:

@@ -1,16 +1,15 @@
 """Candidates that a predictor retrieves and describes, laid out as the engine's own are."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from fairrec_gym.engine.actions.form import choice_space
 from fairrec_gym.engine.candidates import FEATURES, HALF_DEFICIT, item_features
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.shortlists import shortlist_width
 from fairrec_gym.harness.predictor import Predictor
 from fairrec_gym.tasks.engagement import listed_similarity
@@ -33,7 +32,7 @@ class PredictedCandidates:
         )
         self.width = len(FEATURES) * self.count + 3 + sum(box.shape[0] for box in task_parts.values())
 
-    def observe(self, observation: Any, context: Context) -> np.ndarray:
+    def observe(self, observation: Observation, context: Context) -> np.ndarray:
         shortlist = self._shortlists(observation, context)
         short = (context.slate_size * context.deficits(self._visible.targets)).astype(np.float32)
         out = np.empty((len(short), self.width), np.float32)
@@ -59,7 +58,7 @@ class PredictedCandidates:
 class OnPredictedCandidates(VecEnvWrapper):
     """Turns an environment of `action="item"` into one whose actions are slots."""
 
-    def __init__(self, envs: Any, predictor: Predictor) -> None:
+    def __init__(self, envs: VecEnv, predictor: Predictor) -> None:
         self._candidates = candidates = PredictedCandidates(predictor)
         # `RankerPolicy` reads the number of items from this bound.
         low = np.full(candidates.width, -2, np.float32)
@@ -68,16 +67,15 @@ class OnPredictedCandidates(VecEnvWrapper):
         slots = choice_space(candidates.count, predictor.visible.play.slate_size)
         super().__init__(envs, spaces.Box(low, np.full_like(low, np.inf)), slots)
 
-    def reset(self) -> Any:
+    def reset(self) -> np.ndarray:
         return self._observe(self.venv.reset())
 
     def step_async(self, actions: np.ndarray) -> None:
         self.venv.step_async(self._candidates.chosen(actions))
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> tuple:
         observation, *rest = self.venv.step_wait()
         return self._observe(observation), *rest
 
     def _observe(self, observation: Any) -> np.ndarray:
-        envs: Any = self.venv
-        return self._candidates.observe(observation, envs.batch.context())
+        return self._candidates.observe(observation, self.batch.context())  # SB3 finds it under all wrappers.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec_gym import plugins
-from fairrec_gym.agents.beliefs import Beliefs
+from fairrec_gym.agents.beliefs import TasteTracker
 from fairrec_gym.agents.foresight import Foresight
-from fairrec_gym.agents.ranking_policy import RankingPolicy
+from fairrec_gym.agents.ranking_policy import ExpectedRewardPolicy
 from fairrec_gym.agents.tastes import FactorLearner, FactorModel
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.engine.rewards import fairness_share
@@ -120,7 +120,7 @@ class LearnedPredictor(Predictor):
         return self.model.predict(means)
 
     def updater(self) -> Updater | None:
-        return Beliefs(self)
+        return TasteTracker(self)
 
     def state(self) -> Arrays:
         return self.model.arrays() | (self.foresight.state() if self.foresight else {})
@@ -138,21 +138,20 @@ class LearnedPredictor(Predictor):
 
     def _explored(self, training: Training) -> Iterator[Arrays]:
         learner = self._first_fit()
-        beliefs = Beliefs(self)
+        beliefs = TasteTracker(self)
 
         def optimism(items: np.ndarray | slice) -> np.ndarray:
             # The last steps are greedy, so that the value learned is that of the final policy.
             errors = self._explore * min(max(4 - 4.5 * training.steps_taken / training.steps, 0), 1)
-            return np.float32(errors * np.sqrt(self.model.variance)) / np.sqrt(
-                learner.trials[items] + _PRIOR_TRIALS
-            )
+            trials = learner.trials[items] + _PRIOR_TRIALS
+            return np.float32(errors * np.sqrt(self.model.variance)) / np.sqrt(trials)
 
         shortlists = Shortlists(
             lambda users: self.scores(users) + optimism(slice(None)),
             SHORTLIST,
             lambda observation, shortlist: beliefs(observation, shortlist) + optimism(shortlist.items),
         )
-        policy = RankingPolicy(self.visible, shortlists, beliefs, self.foresight)
+        policy = ExpectedRewardPolicy(self.visible, shortlists, beliefs, self.foresight)
         refits = stages = 0
         for step in training.play(policy, _ROWS):
             users, items, relevance = step.answers

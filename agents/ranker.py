@@ -1,14 +1,14 @@
 """A policy for SB3's PPO that scores every candidate with one small network, and a bias for each item."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
 from fairrec_gym.agents import plackett_luce
@@ -41,7 +41,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
-        lr_schedule: Any,
+        lr_schedule: Schedule,
         hidden: int = 32,
         gain: float = 5.0,
         bias_gain: float = 6.0,
@@ -61,7 +61,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         self._sizes = {"hidden": hidden, "gain": gain, "bias_gain": bias_gain, "by_position": by_position}
         super().__init__(observation_space, action_space, lr_schedule, **keywords)
 
-    def _build(self, lr_schedule: Any) -> None:
+    def _build(self, lr_schedule: Schedule) -> None:
         sizes = self._situation(self._lowest).shape[1], int(self._sizes["hidden"]), 1
         self.build_scorer(self._features, self._count, self._features, sizes)
         # The first item is observed as 0.5 / items.
@@ -70,7 +70,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         rate: Any = {"lr": lr_schedule(1)}
         self.optimizer = self.optimizer_class(self.parameters(), **rate, **self.optimizer_kwargs)
 
-    def forward(self, obs: Any, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, obs: PyTorchObs, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self._logits_and_values(obs)
         if self._slate > 1:
             slates = plackett_luce.draw(logits, self._slate, deterministic)
@@ -79,7 +79,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         actions = logits.argmax(1) if deterministic else _draw(log_chances.exp())
         return actions, values, log_chances.gather(1, actions[:, None])[:, 0]
 
-    def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def evaluate_actions(self, obs: PyTorchObs, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self._logits_and_values(obs)
         log_chances = logits.log_softmax(1)
         entropy = -(log_chances.exp() * log_chances).sum(1)  # of a slate's first position
@@ -87,31 +87,31 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
             return values, self._slate_log_chances(logits, actions.long()).flatten(), entropy
         return values, log_chances.gather(1, actions.long()[:, None])[:, 0], entropy
 
-    def get_distribution(self, obs: Any) -> Any:
+    def get_distribution(self, obs: PyTorchObs) -> Distribution:
         if self._slate > 1:
             raise InputError("SB3 has no distribution over slates. Use evaluate_actions().")
         return self.action_dist.proba_distribution(self._logits(obs)[0])
 
-    def predict_values(self, obs: Any) -> Tensor:
+    def predict_values(self, obs: PyTorchObs) -> Tensor:
         return self._logits_and_values(obs)[1]
 
-    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
+    def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         if deterministic and self._slate == 1:
             return self._logits(observation)[0].max(1).indices
         return self(observation, deterministic)[0]
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
+    def _get_constructor_parameters(self) -> dict[str, object]:
         return super()._get_constructor_parameters() | self._sizes | {"features": self._features}
 
     def _slate_log_chances(self, logits: Tensor, slates: Tensor) -> Tensor:
         log_chances = plackett_luce.log_chances(logits, slates)
         return log_chances if self._sizes["by_position"] else log_chances.sum(1)
 
-    def _logits_and_values(self, observation: Any) -> tuple[Tensor, Tensor]:
+    def _logits_and_values(self, observation: PyTorchObs) -> tuple[Tensor, Tensor]:
         logits, inputs = self._logits(observation)
         return logits, self.value(inputs)
 
-    def _logits(self, observation: Any) -> tuple[Tensor, Tensor]:
+    def _logits(self, observation: PyTorchObs) -> tuple[Tensor, Tensor]:
         if isinstance(observation, dict):
             space: Any = self.observation_space
             observation = torch.cat([observation[name] for name in space.spaces], 1)

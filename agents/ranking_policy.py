@@ -1,16 +1,15 @@
 """How `item-ranker` allocates: each item by the reward that it should bring, now and later."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fairrec_gym.agents.beliefs import Beliefs
+from fairrec_gym.agents.beliefs import TasteTracker
 from fairrec_gym.agents.foresight import Foresight
 from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.rewards import fairness_share
+from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.rewards import fairness_share, fairness_weights
 from fairrec_gym.engine.shortlists import Shortlist, Shortlists
 from fairrec_gym.engine.task import Task
 from fairrec_gym.tasks.engagement import listed_similarity
@@ -22,14 +21,14 @@ LEDGER_WEIGHT = 1.5
 WHOLE_WEIGHT = 1.001
 
 
-class RankingPolicy:
+class ExpectedRewardPolicy:
     """`beliefs` are those that update the shortlists. Only `foresight` needs them."""
 
     def __init__(
         self,
         visible: Visible,
         shortlists: Shortlists,
-        beliefs: Beliefs | None = None,
+        beliefs: TasteTracker | None = None,
         foresight: Foresight | None = None,
         ledger_weight: float = LEDGER_WEIGHT,
         variety_weight: float = 1.0,
@@ -41,22 +40,20 @@ class RankingPolicy:
         self._foresight = foresight if lookahead else None
         self._ledger_weight = ledger_weight
         self._variety_weight = variety_weight
-        self._exposure_values = partial(
-            type(visible.task).exposure_values if lookahead else Task.exposure_values, visible.task
-        )
+        task = visible.task
+        self._exposure_values = task.exposure_values if lookahead else partial(Task.exposure_values, task)
         self._fixed_weight = fairness_share(visible.play)
         self._mean_weight = visible.diversity.mean() if self._fixed_weight is None else self._fixed_weight
         if self._foresight:
             self._units = item_directions(visible)
 
-    def __call__(self, observation: Any, context: Context) -> np.ndarray:
+    def __call__(self, observation: Observation, context: Context) -> np.ndarray:
         shortlist = self._shortlists(observation, context)
-        eta = observation["diversity"]
-        weight = eta if self._fixed_weight is None else np.full_like(eta, self._fixed_weight)
+        weight = fairness_weights(observation["diversity"], self._fixed_weight)
         scores = (WHOLE_WEIGHT - weight) * shortlist.scores
         if self._foresight:
-            stakes = self._foresight.stakes(observation, self._beliefs.outlook())
-            miss, sameness = (stake[:, None].astype(np.float32) for stake in stakes)
+            costs = self._foresight.later_costs(observation, self._beliefs.outlook())
+            miss, sameness = (cost[:, None].astype(np.float32) for cost in costs)
             similarities = listed_similarity(self._units, shortlist)
             # The scores are in units of the unscaled reward, and the future in those of what is paid.
             future = 1 / self._visible.task.reward_scale

@@ -1,7 +1,5 @@
 """Proportional prioritized replay (Schaul et al. 2016), which SB3 lacks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

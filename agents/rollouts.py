@@ -1,7 +1,5 @@
 """The rollout buffers of the ranking PPOs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
 
 
 class WideBuffer(RolloutBuffer):
@@ -27,7 +26,7 @@ class WideBuffer(RolloutBuffer):
         self._table.numpy()[first : first + self.n_envs] = observations
         super().add(first + np.arange(self.n_envs)[:, None], *arguments, **keywords)
 
-    def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> RolloutBufferSamples:
+    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> RolloutBufferSamples:
         samples = super()._get_samples(batch_inds, env)
         torch.index_select(self._table, 0, samples.observations[:, 0].cpu(), out=self._batch.resize_(0))
         return samples._replace(observations=self._batch.to(self.device))
@@ -49,12 +48,12 @@ class PositionBuffer(WideBuffer):
         shape = self.buffer_size, self.n_envs, len(self._shares)
         self.log_probs, self._beyond_mean = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
 
-    def note(self, infos: list[dict[str, Any]]) -> None:
+    def note(self, infos: list[dict]) -> None:
         """Of the step that is added next."""
         rewards, examined = (np.array([info[name] for info in infos]) for name in ("rewards", "examined"))
         means = rewards.sum(1, keepdims=True) / examined.sum(1, keepdims=True)
         self._beyond_mean[self.pos] = rewards - examined * means
 
-    def compute_returns_and_advantage(self, last_values: Any, dones: np.ndarray) -> None:
+    def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: np.ndarray) -> None:
         super().compute_returns_and_advantage(last_values, dones)
         self.advantages = self._beyond_mean + self.advantages[:, :, None] * self._shares.astype(np.float32)

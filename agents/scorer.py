@@ -1,7 +1,5 @@
 """One small network that scores every candidate, for `RankerPolicy` and the offline learners."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

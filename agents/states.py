@@ -3,8 +3,6 @@
 With u the user (batch, k), e_j the history (batch, N, k) and g_j the mean embedding of e_j's group.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from gymnasium import spaces

@@ -1,7 +1,5 @@
 """A Bayesian factor model of ratings, and what it believes about the users in front of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,14 +33,10 @@ class FactorModel:
         centres = self.centres[np.minimum(users, len(self.centres) - 1)]
         if (is_new := users >= len(self.centres)).any():
             centres[is_new] = self.centres.mean(0)
-        rated = (
-            relevance.indptr.astype(np.int64),
-            relevance.indices.astype(np.int64),
-            relevance.data - self.mean,
-        )
-        return _posteriors(
-            *rated, self.items, centres @ self.precision.T, self.precision, float(self.variance)
-        )
+        starts, rated = relevance.indptr.astype(np.int64), relevance.indices.astype(np.int64)
+        surprises = relevance.data - self.mean
+        pulls = centres @ self.precision.T
+        return _posteriors(starts, rated, surprises, self.items, pulls, self.precision, float(self.variance))
 
     def predict(self, means: np.ndarray, shortlist: Shortlist | None = None) -> np.ndarray:
         """(n, items) expected relevance, or (n, K) for a shortlist."""

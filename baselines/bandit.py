@@ -1,8 +1,6 @@
 """A bandit over items that is blind to the user. What it gains is what exploring alone is worth."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -37,7 +35,7 @@ class ItemBandit(Agent):
     def learn(self, training: Training) -> None:
         rng, items = np.random.default_rng(self.seed), len(self._means)
 
-        def sample(_: Any, context: Context) -> np.ndarray:
+        def sample(_: object, context: Context) -> np.ndarray:
             draws = self._means + self._explore / np.sqrt(self._trials) * rng.standard_normal(items)
             return by_quota(Shortlist.whole(context, draws), self.visible.targets)
 

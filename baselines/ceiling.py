@@ -1,17 +1,16 @@
 """`ceiling`: the most return that any policy of allowed items can expect."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fairrec_gym.agents.planner import planned, why_no_plan
-from fairrec_gym.agents.ranking_policy import RankingPolicy
+from fairrec_gym.agents.ranking_policy import ExpectedRewardPolicy
 from fairrec_gym.baselines.oracle import known_relevance
 from fairrec_gym.compiled import jit
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
 from fairrec_gym.engine.shortlists import Shortlists
 from fairrec_gym.evaluation.rollout import Policy
@@ -42,7 +41,7 @@ class Ceiling(Agent):
         self.is_relaxed = visible.task.visits > 1
 
     @classmethod
-    def refusal(cls, visible: Visible, options: Mapping[str, Any]) -> str | None:
+    def refusal(cls, visible: Visible, options: Mapping[str, object]) -> str | None:
         if visible.play.bound is not None:
             return "it knows the most return, and not the most precision within a bound"
         if visible.task.visits == 1:
@@ -55,13 +54,12 @@ class Ceiling(Agent):
     def policy(self) -> Policy:
         shortlists = Shortlists(self.scores)
         if self.is_relaxed:
-            return RankingPolicy(self.visible, shortlists)
+            return ExpectedRewardPolicy(self.visible, shortlists)
 
-        def act(observation: Any, context: Context) -> np.ndarray:
+        def act(observation: Observation, context: Context) -> np.ndarray:
             eta = observation["diversity"][:, 0]
-            return planned(
-                self.visible, shortlists(observation, context), 1 - eta, eta, self.visible.play.horizon
-            )
+            shortlist = shortlists(observation, context)
+            return planned(self.visible, shortlist, 1 - eta, eta, self.visible.play.horizon)
 
         return act
 
@@ -83,11 +81,10 @@ class Ceiling(Agent):
         gains = np.where(best["item"] < 0, -np.inf, (1 - eta)[:, None, None] * best["score"].clip(-1))
         progress = np.linspace(0, 1, len(users) * horizon + 1)[1:].reshape(len(users), horizon)
         prices = gains.max((1, 2)) - eta * progress[:, -1]
+        caps = 1 + progress[:, 0]
         lowest = np.inf
         for rate in _DESCENT:
-            value, counts = _groups_alone(
-                gains - prices[:, None, None], eta, visible.targets, 1 + progress[:, 0]
-            )
+            value, counts = _groups_alone(gains - prices[:, None, None], eta, visible.targets, caps)
             lowest = min(lowest, value + horizon * prices.sum())
             prices += rate * np.tanh(counts / horizon - 1)
         return float(lowest + eta @ progress.sum(1))
@@ -116,9 +113,8 @@ def _groups_alone(
                 value = values[before]
                 for more in range(1, horizon + 1):
                     after = before + more
-                    gain = gains[visit, group, more - 1] - eta[visit] * min(
-                        after / (targets[group] * steps), caps[visit]
-                    )
+                    cost = min(after / (targets[group] * steps), caps[visit])
+                    gain = gains[visit, group, more - 1] - eta[visit] * cost
                     if gain <= 0:  # One more item would only make later ones cost more.
                         break
                     value += gain

@@ -5,8 +5,6 @@ from typing import ClassVar
 from fairrec_gym.agents.a2fair import A2FairAgent
 from fairrec_gym.agents.ddpg import PrioritizedDDPG
 from fairrec_gym.agents.states import DRRState, FairRecState
-from fairrec_gym.harness.agent import by_training_reward
-from fairrec_gym.harness.sb3.agent import SB3Agent
 
 
 class DRR(PrioritizedDDPG):
@@ -21,13 +19,11 @@ class FairRec(PrioritizedDDPG):
     state_module = FairRecState
 
 
-class DRRAgent(SB3Agent):
+class DRRAgent(A2FairAgent):
     algorithm = DRR
     env_settings: ClassVar = A2FairAgent.env_settings | {"reward": "relevance"}
-    checkpoint_score = by_training_reward
 
 
-class FairRecAgent(SB3Agent):
+class FairRecAgent(A2FairAgent):
     algorithm = FairRec
     env_settings: ClassVar = A2FairAgent.env_settings | {"reward": "fairrec"}
-    checkpoint_score = by_training_reward

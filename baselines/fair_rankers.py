@@ -3,9 +3,7 @@
 Each adds a bonus for every group to the predictor's scores, and sorts once for the whole slate.
 """
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,11 +24,10 @@ class FairCo(Price):
     """
 
     def allocator(self, strength: float) -> Allocator:
-        def allocate(_: Any, shortlist: Shortlist) -> np.ndarray:
+        def allocate(_: object, shortlist: Shortlist) -> np.ndarray:
             context = shortlist.context
-            return shortlist.best(
-                bonuses=context.slate_size * prices(context, self.visible.targets, strength)
-            )
+            bonuses = prices(context, self.visible.targets, strength)
+            return shortlist.best(bonuses=context.slate_size * bonuses)
 
         return allocate
 
@@ -59,28 +56,25 @@ class ProviderMaxMin(Rule):
         targets = self.visible.targets
         budgets = (1 + 1 / len(targets)) * targets
         momentum = min(momentum, 1)
-        state: dict[str, Any] = {}
+        last: dict[str, np.ndarray] = dict.fromkeys(("duals", "gradient", "ledger"), np.zeros(1))
+        last["elapsed"] = np.zeros(1, np.int64)
 
-        def allocate(_: Any, shortlist: Shortlist) -> np.ndarray:
+        def allocate(_: object, shortlist: Shortlist) -> np.ndarray:
             context = shortlist.context
             ledger = context.ledger
             length = context.length[:, None]
-            if not state:
-                state.update(
-                    dict.fromkeys(("duals", "gradient", "ledger"), np.zeros(ledger.shape)), elapsed=0
-                )
             left = budgets - ledger / length
             # In serving, other visits may have taken steps since this policy's last. It takes those at once.
-            steps = (context.elapsed - state["elapsed"])[:, None]
-            summed = steps * (budgets if whole_budget else left) - (ledger - state["ledger"])
+            steps = (context.elapsed - last["elapsed"])[:, None]
+            summed = steps * (budgets if whole_budget else left) - (ledger - last["ledger"])
             newest = summed / np.maximum(steps, 1)
-            gradient = momentum * newest + (1 - momentum) * state["gradient"]
+            gradient = momentum * newest + (1 - momentum) * last["gradient"]
             descent = gradient + (summed - newest)
-            weighted = budgets * state["duals"] - rate / np.sqrt(length) * descent / budgets
+            weighted = budgets * last["duals"] - rate / np.sqrt(length) * descent / budgets
             duals = within_dual_region(weighted, trade_off) / budgets
             duals[context.new_episode] = 0
             gradient[context.new_episode] = 0
-            state.update(duals=duals, gradient=gradient, ledger=ledger, elapsed=context.elapsed)
+            last.update(duals=duals, gradient=gradient, ledger=ledger, elapsed=context.elapsed)
             return shortlist.best(bonuses=-duals - np.where(left <= 0, capped * _OVER_BUDGET, 0))
 
         return allocate
@@ -110,7 +104,7 @@ class FrankWolfe(Rule):
     def allocator(self, beta: float, smoothing: float, pacing: float) -> Allocator:
         targets = self.visible.targets
 
-        def allocate(_: Any, shortlist: Shortlist) -> np.ndarray:
+        def allocate(_: object, shortlist: Shortlist) -> np.ndarray:
             context = shortlist.context
             elapsed = context.elapsed[:, None]
             gaps = (context.ledger - targets * elapsed) / np.maximum(elapsed, 1)

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import torch
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.common.utils import LinearSchedule
 from torch import Tensor, nn
 
@@ -23,10 +24,11 @@ class LaunchRankerPolicy(RankerPolicy):
     """Adds a hidden layer that all slots share, since no weighted sum of counts tells when a due is spent."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        defaults: dict[str, Any] = {"features": SLOT_FEATURES, "gain": 1.0}
-        super().__init__(*arguments, **defaults | keywords)
+        keywords.setdefault("features", SLOT_FEATURES)
+        keywords.setdefault("gain", 1.0)
+        super().__init__(*arguments, **keywords)
 
-    def _build(self, lr_schedule: Any) -> None:
+    def _build(self, lr_schedule: Schedule) -> None:
         self.of_slot = nn.Linear(len(SLOT_FEATURES), _UNITS, bias=False)
         # Gives the units' biases and output weights. The weights start at 0, for no preference.
         self.of_situation = nn.Linear(self._situation(self._lowest).shape[1], 2 * _UNITS)
@@ -34,7 +36,8 @@ class LaunchRankerPolicy(RankerPolicy):
             nn.init.zeros_(parameter[_UNITS:])
         super()._build(lr_schedule)
 
-    def _logits(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+    def _logits(self, observation: PyTorchObs) -> tuple[Tensor, Tensor]:
+        assert isinstance(observation, Tensor)
         logits, situation = super()._logits(observation)
         slots = observation[:, : len(SLOT_FEATURES) * self._count].unflatten(1, (-1, self._count))
         slots = (slots - slots.new_tensor(_CENTRES)) * slots.new_tensor(_SCALES)

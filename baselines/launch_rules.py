@@ -1,8 +1,6 @@
 """Launch's rules. All but `random` have the same prior and beliefs as `launcher`."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from fairrec_gym.agents.launch.index_agent import IndexAgent
 from fairrec_gym.agents.launch.prior import band
 from fairrec_gym.draws import pair_uniforms
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.search import powers_of_two
@@ -18,9 +17,10 @@ from fairrec_gym.world.new_items import claims
 from fairrec_gym.world.visible import Visible
 
 
-def draws(seed: int, context: Any) -> np.ndarray:
+def draws(seed: int, context: Context) -> np.ndarray:
     """(rows, slots) uniform, by user and item: an item with several slots gains nothing by them."""
     items = context.candidates
+    assert items is not None
     return pair_uniforms(seed, context.users.repeat(items.shape[1]), items.ravel()).reshape(items.shape)
 
 
@@ -34,7 +34,7 @@ class Random(Agent):
 class Greedy(IndexAgent):
     """The usual loop: whatever has done best so far."""
 
-    def scores(self, observation: Any, context: Context) -> np.ndarray:
+    def scores(self, observation: Observation, context: Context) -> np.ndarray:
         return self.beliefs(observation, context).merit
 
 
@@ -43,17 +43,15 @@ class Thompson(IndexAgent):
 
     GRIDS: ClassVar = {"boldness": powers_of_two(-3, 4, 0.5)}
 
-    def scores(self, observation: Any, context: Context, boldness: float) -> np.ndarray:
+    def scores(self, observation: Observation, context: Context, boldness: float) -> np.ndarray:
         posteriors = self.levels.posteriors(observation, context)
         below = posteriors.cumsum(2)
         marks = draws(self.seed, context)
         level = (below[..., :-1] < (marks * below[..., -1])[..., None]).sum(2)
         drawn = (self.prior.edges[level] + marks * np.diff(self.prior.edges)[level]) / self.prior.mean
         appeals = self.levels.appeals[band.py_func(observation["hit_rate"])]
-        means = (posteriors @ (appeals - boldness * self.levels.merits).swapaxes(1, 2))[..., 0] / below[
-            ..., -1
-        ]
-        return means + boldness * drawn
+        sums = (posteriors @ (appeals - boldness * self.levels.merits).swapaxes(1, 2))[..., 0]
+        return sums / below[..., -1] + boldness * drawn
 
 
 class UpperConfidenceBound(IndexAgent):
@@ -61,7 +59,7 @@ class UpperConfidenceBound(IndexAgent):
 
     GRIDS: ClassVar = {"optimism": powers_of_two(-1, 7, 0.5)}
 
-    def scores(self, observation: Any, context: Context, optimism: float) -> np.ndarray:
+    def scores(self, observation: Observation, context: Context, optimism: float) -> np.ndarray:
         beliefs = self.beliefs(observation, context)
         bonus = np.sqrt(beliefs.merit / (self.levels.full_due * beliefs.showings + 1))
         return beliefs.appeal + optimism * bonus
@@ -72,10 +70,10 @@ class FairCo(IndexAgent):
 
     GRIDS: ClassVar = {"gain": powers_of_two(-4, 3, 0.25), "optimism": [0, *powers_of_two(-2, 3.5, 0.5)]}
 
-    def scores(self, observation: Any, context: Context, gain: float, optimism: float) -> np.ndarray:
+    def scores(self, observation: Observation, context: Context, gain: float, optimism: float) -> np.ndarray:
         beliefs = self.beliefs(observation, context)
-        worth, weight = self.stakes(observation["diversity"])
-        bonus = self.prior.keenness(observation["hit_rate"]) * beliefs.spread
+        worth, weight = self.reward_weights(observation["diversity"])
+        bonus = self.prior.hit_ratio(observation["hit_rate"]) * beliefs.spread
         lag = beliefs.claim * beliefs.age - beliefs.showings
         return worth * (beliefs.appeal + optimism * bonus) + gain * weight * lag
 
@@ -85,12 +83,12 @@ class Bayes(IndexAgent):
 
     GRIDS: ClassVar = {"price": powers_of_two(-2.5, 2.5, 0.25)}
 
-    def scores(self, observation: Any, context: Context, price: float) -> np.ndarray:
+    def scores(self, observation: Observation, context: Context, price: float) -> np.ndarray:
         appeal, cost = self._appeal_and_cost(observation, context)
-        worth, weight = self.stakes(observation["diversity"])
+        worth, weight = self.reward_weights(observation["diversity"])
         return worth * appeal - price * weight * cost
 
-    def _appeal_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    def _appeal_and_cost(self, observation: Observation, context: Context) -> tuple[np.ndarray, np.ndarray]:
         beliefs = self.beliefs(observation, context)
         return beliefs.appeal, beliefs.cost
 
@@ -106,7 +104,7 @@ class Oracle(Bayes):
         self._merits = answers.merits
         self._claims = claims(answers.merits, visible.settings["weights"])
 
-    def _appeal_and_cost(self, observation: Any, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    def _appeal_and_cost(self, observation: Observation, context: Context) -> tuple[np.ndarray, np.ndarray]:
         life = observation["candidate_age"] + observation["candidate_life_left"]
         due = self.levels.full_due * life * self._claims[context.candidates]
         cost = np.clip(np.exp(observation["candidate_log_showings"]) - due, 0, 1)

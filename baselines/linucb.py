@@ -1,8 +1,6 @@
 """LinUCB (Li et al. 2010): one ridge model of relevance on `[e, u * e, u, 1]`, with an upper bound."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,7 +37,7 @@ class LinUCB(Agent):
         bounds = np.zeros((64, len(self.visible.groups)), np.float32)
         inverse = np.linalg.inv(gram)
 
-        def optimistic(_: Any, context: Context) -> np.ndarray:
+        def optimistic(_: object, context: Context) -> np.ndarray:
             for row in np.flatnonzero(context.new_visit):
                 bounds[row] = self._upper_bounds(context.users[row], inverse, context.allowed[row])
             return context.best(bounds)
@@ -63,10 +61,10 @@ class LinUCB(Agent):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._weights = state["weights"]
 
-    def _users(self, rows: Any) -> np.ndarray:
+    def _users(self, rows: np.ndarray | int) -> np.ndarray:
         return self.visible.user_vectors[rows] * self._gain
 
-    def _means(self, users: Any) -> np.ndarray:
+    def _means(self, users: np.ndarray | int) -> np.ndarray:
         """Less the terms of the user alone, which no choice can change."""
         k = self._k
         direction = self._weights[:k] + self._weights[k : 2 * k] * self._users(users)

@@ -1,10 +1,9 @@
 """sb3-contrib's masked policy, without the passes over the catalogue that change no weight."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -29,10 +28,10 @@ class _Distribution(MaskableCategoricalDistribution):
         self._allowed: Tensor | None = None
 
     @cached_property
-    def distribution(self) -> Any:  # type: ignore[override]
+    def distribution(self) -> Categorical:  # type: ignore[override]
         return _masked(self._logits, self._allowed)
 
-    def apply_masking(self, masks: Any) -> None:
+    def apply_masking(self, masks: Tensor | np.ndarray | None) -> None:
         if masks is not None:
             masks = torch.as_tensor(masks, dtype=torch.bool, device=self._logits.device)
             masks = masks.reshape(self._logits.shape)

@@ -1,8 +1,6 @@
 """Fair references: a predictor's scores, re-ranked for the groups' targets and for variety."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,14 +31,11 @@ class Quota(Agent):
 
     def policy(self) -> Policy:
         visible = self.visible
+        targets = visible.targets
         shortlists = Shortlists(self.scores)
         # Where an episode cannot reach every group, the plain rule would pick the same ones every time.
-        allots = self.allots and not visible.task.reaches_every_group(
-            len(visible.targets), visible.visit_items
-        )
-        return lambda observation, context: by_quota(
-            shortlists(observation, context), visible.targets, allots
-        )
+        allots = self.allots and not visible.task.reaches_every_group(len(targets), visible.visit_items)
+        return lambda observation, context: by_quota(shortlists(observation, context), targets, allots)
 
 
 class Price(Rule):
@@ -70,17 +65,19 @@ class MaximalMarginalRelevance(Rule):
     START: ClassVar = {**Price.START, "variety": 0.0, "taste": 1.0}
 
     def allocator(self, strength: float, variety: float, taste: float) -> Allocator:
-        units: Any = item_directions(self.visible) if variety else None
-        average: Any = self.predictor.average_scores() if taste != 1 else None
+        units = item_directions(self.visible) if variety else None
+        average = self.predictor.average_scores() if taste != 1 else None
 
-        def allocate(_: Any, shortlist: Shortlist) -> np.ndarray:
+        def allocate(_: object, shortlist: Shortlist) -> np.ndarray:
             scores = shortlist.scores
-            if taste != 1:
+            if average is not None:
                 scores = np.float32(taste) * scores + (np.float32(1 - taste) * average).take(shortlist.items)
 
             def choose(now: Shortlist) -> np.ndarray:
-                varied = scores - np.float32(variety) * listed_similarity(units, now) if variety else scores
-                return now.best(varied, prices(now.context, self.visible.targets, strength))
+                bonuses = prices(now.context, self.visible.targets, strength)
+                if units is None:
+                    return now.best(scores, bonuses)
+                return now.best(scores - np.float32(variety) * listed_similarity(units, now), bonuses)
 
             if not variety:
                 return shortlist.one_by_one(choose)

@@ -1,8 +1,6 @@
 """References that ignore fairness and need no training."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,7 +32,7 @@ class RandomCandidate(Agent):
     def policy(self) -> Policy:
         count = self.visible.play.candidates
 
-        def act(_: Any, context: Context) -> np.ndarray:
+        def act(_: object, context: Context) -> np.ndarray:
             if context.slate_size == 1:
                 return (pair_uniforms(self.seed, context.users, context.step) * count).astype(int)
             slots = context.step[:, None] * count + np.arange(count)

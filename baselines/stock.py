@@ -8,9 +8,9 @@ from stable_baselines3 import DDPG, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv
 
 from fairrec_gym.baselines.masked_policy import MaskedPolicy
-from fairrec_gym.envs.sb3 import FairRecVecEnv
 from fairrec_gym.errors import check_number
 from fairrec_gym.harness.agent import by_training_reward
 from fairrec_gym.harness.sb3.agent import SB3Agent
@@ -53,7 +53,7 @@ class _WithNoise(_Stock):
         self._noise = self.default_noise if noise is None else noise
         check_number("noise", self._noise, 0, 100)
 
-    def build(self, envs: FairRecVecEnv, steps: int) -> BaseAlgorithm:
+    def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
         model = super().build(envs, steps)
         zeros = np.zeros(envs.action_space.shape or ())
         model.action_noise = NormalActionNoise(zeros, zeros + self._noise)
@@ -93,12 +93,9 @@ class StockMaskablePPO(_Stock):
     algorithm = MaskablePPO
     no_slates = "it draws all positions at once, so no mask can stop it repeating an item. Try ranker-ppo"
     env_settings: ClassVar = _FLAT | {"action": "item"}
-    defaults: ClassVar = _ON_POLICY | {
-        "learning_rate": 3e-3,
-        "policy_kwargs": _NETWORKS,
-    }
+    defaults: ClassVar = _ON_POLICY | {"learning_rate": 3e-3, "policy_kwargs": _NETWORKS}
 
-    def build(self, envs: FairRecVecEnv, steps: int) -> BaseAlgorithm:
+    def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
         if not self._options.get("ent_coef") and self.visible.play.observation == "flat":
             self._options.setdefault("policy", MaskedPolicy)
         return super().build(envs, steps)

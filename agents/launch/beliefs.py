@@ -1,14 +1,15 @@
-"""What Launch's agents believe of the live items, by Bayes' rule from the episode's showings so far."""
+"""What Launch's agents fill_beliefs of the live items, by Bayes' rule from the episode's showings so far."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fairrec_gym.agents.launch.prior import LEVELS, MeritPrior, band
 from fairrec_gym.compiled import jit
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.state import EMPTY
 
 F = np.float32
@@ -17,26 +18,26 @@ fast = jit(cache=True, fastmath=True, error_model="numpy")
 fast_inlined = jit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 
 
-class Beliefs(NamedTuple):
+class ItemBeliefs(NamedTuple):
     """(rows, slots) each. Compiled code holds them as one array (rows, 8, slots), in this order."""
 
-    merit: Any  # its posterior mean, over an average item's
-    spread: Any  # its standard deviation, in the same unit
-    appeal: Any  # its chance of a hit with this user, in the same unit
-    claim: Any  # its expected due, over an average item's
-    cost: Any  # the expected cost of showing it now
-    showings: Any  # over an average item's due in a full life
-    age: Any  # this and `left` are shares of a full life
-    left: Any
+    merit: np.ndarray  # its posterior mean, over an average item's
+    spread: np.ndarray  # its standard deviation, in the same unit
+    appeal: np.ndarray  # its chance of a hit with this user, in the same unit
+    claim: np.ndarray  # its expected due, over an average item's
+    cost: np.ndarray  # the expected cost of showing it now
+    showings: np.ndarray  # over an average item's due in a full life
+    age: np.ndarray  # this and `left` are shares of a full life
+    left: np.ndarray
 
 
-MERIT, SPREAD, APPEAL, CLAIM, COST, SHOWINGS, AGE, LEFT = range(len(Beliefs._fields))
+MERIT, SPREAD, APPEAL, CLAIM, COST, SHOWINGS, AGE, LEFT = range(len(ItemBeliefs._fields))
 
 
 class Levels(NamedTuple):
-    """A prior as compiled code reads it, in the units of `Beliefs`. Each table's last axis is the level."""
+    """A prior for compiled code, in the units of `ItemBeliefs`. Each table's last axis is the level."""
 
-    full_due: Any  # an average item's, in a full life
+    full_due: np.float32  # an average item's, in a full life
     merits: np.ndarray
     claims: np.ndarray
     claim_ranges: np.ndarray
@@ -58,20 +59,20 @@ class Levels(NamedTuple):
         )
         return cls(F(full_due), *(table.astype(F) for table in tables))
 
-    def posteriors(self, observation: Any, context: Context) -> np.ndarray:
+    def posteriors(self, observation: Observation, context: Context) -> np.ndarray:
         """(rows, slots, LEVELS)."""
         showings = np.rint(np.expm1(observation["candidate_log_showings"])).astype(np.int64)
         episode = (context.extras[name] for name in ("slot_items", "items", "hit_rates", "hits"))
         return _posteriors(self, showings, *episode)
 
-    def table(self, observation: Any, context: Context) -> np.ndarray:
-        """The `Beliefs`, as (rows, 8, slots)."""
+    def table(self, observation: Observation, context: Context) -> np.ndarray:
+        """The `ItemBeliefs`, as (rows, 8, slots)."""
         posteriors = self.posteriors(observation, context)
-        table = np.empty((len(posteriors), len(Beliefs._fields), posteriors.shape[1]), F)
+        table = np.empty((len(posteriors), len(ItemBeliefs._fields), posteriors.shape[1]), F)
         table[:, SHOWINGS] = np.expm1(observation["candidate_log_showings"]) / self.full_due
         table[:, AGE] = observation["candidate_age"]
         table[:, LEFT] = observation["candidate_life_left"]
-        _believe_all(self, posteriors, band.py_func(observation["hit_rate"][:, 0]), table)
+        _fill_table(self, posteriors, band.py_func(observation["hit_rate"][:, 0]), table)
         return table
 
 
@@ -87,16 +88,15 @@ def learn(levels: Levels, posteriors: np.ndarray, slot: int, user_band: int, hit
 
 
 @fast_inlined
-def believe(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, slot: int) -> None:
+def fill_beliefs(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, slot: int) -> None:
     """Fills what follows from a slot's posterior in `beliefs` (8, slots)."""
     due = levels.full_due * (beliefs[AGE, slot] + beliefs[LEFT, slot])
     showings = levels.full_due * beliefs[SHOWINGS, slot]
     merit = square = claim = cost = F(0)
     for level in range(LEVELS):
         chance = posteriors[slot, level]
-        beyond = (showings + F(0.5) - due * levels.claims[level]) / max(
-            due * levels.claim_ranges[level], F(1)
-        )
+        due_range = max(due * levels.claim_ranges[level], F(1))
+        beyond = (showings + F(0.5) - due * levels.claims[level]) / due_range
         merit += chance * levels.merits[level]
         square += chance * levels.merits[level] * levels.merits[level]
         claim += chance * levels.claims[level]
@@ -108,7 +108,7 @@ def believe(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, slot: i
 
 
 @fast_inlined
-def meet(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, user_band: int) -> None:
+def fill_appeals(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, user_band: int) -> None:
     """Fills every slot's appeal to the next user."""
     for slot in range(len(posteriors)):
         appeal = F(0)
@@ -118,7 +118,14 @@ def meet(levels: Levels, posteriors: np.ndarray, beliefs: np.ndarray, user_band:
 
 
 @fast
-def _posteriors(levels: Levels, showings: Any, slot_items: Any, items: Any, hit_rates: Any, hits: Any) -> Any:
+def _posteriors(
+    levels: Levels,
+    showings: np.ndarray,
+    slot_items: np.ndarray,
+    items: np.ndarray,
+    hit_rates: np.ndarray,
+    hits: np.ndarray,
+) -> np.ndarray:
     """Reads each episode backwards, until all the showings of its live items are found."""
     out = np.empty((*slot_items.shape, LEVELS), F)
     slot_of = np.full(slot_items.max() + 1, EMPTY, np.int16)
@@ -147,8 +154,8 @@ def _posteriors(levels: Levels, showings: Any, slot_items: Any, items: Any, hit_
 
 
 @fast
-def _believe_all(levels: Levels, posteriors: np.ndarray, user_bands: np.ndarray, table: np.ndarray) -> None:
+def _fill_table(levels: Levels, posteriors: np.ndarray, user_bands: np.ndarray, table: np.ndarray) -> None:
     for row in range(len(table)):
         for slot in range(table.shape[2]):
-            believe(levels, posteriors[row], table[row], slot)
-        meet(levels, posteriors[row], table[row], user_bands[row])
+            fill_beliefs(levels, posteriors[row], table[row], slot)
+        fill_appeals(levels, posteriors[row], table[row], user_bands[row])

@@ -4,19 +4,19 @@ The model is the learned prior, so its episodes cost no steps. Training is by ev
 et al. 2017). What a showing teaches, and the due that it uses up, count through the episode's later rewards.
 """
 
-from __future__ import annotations
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fairrec_gym.agents.launch.beliefs import APPEAL, F
 from fairrec_gym.agents.launch.index_agent import IndexAgent
-from fairrec_gym.agents.launch.model import Model, imagined_return
+from fairrec_gym.agents.launch.model import LaunchModel, imagined_return
 from fairrec_gym.agents.launch.network import HIDDEN, INPUTS, SHAPE, indices_by_row
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.errors import check_whole
 from fairrec_gym.harness.search import powers_of_two
+from fairrec_gym.harness.training import Training
 from fairrec_gym.tasks.launch import visible_hit_rates
 from fairrec_gym.world.visible import Visible
 
@@ -35,16 +35,18 @@ class Launcher(IndexAgent):
 
     def __init__(self, visible: Visible, seed: int = 0, generations: int = 400, **fixed: float) -> None:
         check_whole("generations", generations, 0, 10**6)
-        super().__init__(visible, seed, **({"price": 1.0} if visible.play.bound is None else {}) | fixed)
+        if visible.play.bound is None:
+            fixed.setdefault("price", 1.0)
+        super().__init__(visible, seed, **fixed)
         self._generations = generations
         self.parameters = np.zeros(SHAPE, F)
         self.parameters[:HIDDEN, :INPUTS] = np.random.default_rng(seed).normal(0, 0.5, (HIDDEN, INPUTS))
 
-    def scores(self, observation: Any, context: Context, price: float) -> np.ndarray:
-        worths, weights = self.stakes(observation["diversity"][:, 0])
-        keenness = self.prior.keenness(observation["hit_rate"][:, 0])
+    def scores(self, observation: Observation, context: Context, price: float) -> np.ndarray:
+        worths, weights = self.reward_weights(observation["diversity"][:, 0])
+        hit_ratio = self.prior.hit_ratio(observation["hit_rate"][:, 0])
         table = self.levels.table(observation, context)
-        scores = indices_by_row(self.parameters, table, keenness, worths, F(max(price, 1)) * weights)
+        scores = indices_by_row(self.parameters, table, hit_ratio, worths, F(max(price, 1)) * weights)
         # The network mixes fairness into both of its terms, so a low price must shrink all but the hit.
         return scores + max(1 - price, 0) * (worths[:, None] * table[:, APPEAL] - scores)
 
@@ -55,26 +57,29 @@ class Launcher(IndexAgent):
         super().restore(state)
         self.parameters = state["parameters"]
 
-    def model(self) -> Model:
+    def model(self) -> LaunchModel:
         task, prior = self.visible.task, self.prior
         users = self.visible.splits["train"]
         rates = visible_hit_rates(self.visible)[users].astype(F)
-        return Model(
-            *(task.visits, self.visible.play.horizon, task.live_items, task.arrival_every),
+        return LaunchModel(
+            task.visits,
+            self.visible.play.horizon,
+            task.live_items,
+            task.arrival_every,
             self.levels,
             prior.edges / prior.mean,
             prior.mean,
             rates,
-            prior.keenness(rates),
-            *self.stakes(self.visible.diversity[users]),
+            prior.hit_ratio(rates),
+            *self.reward_weights(self.visible.diversity[users]),
         )
 
-    def _plan(self) -> None:
+    def _learn_model(self, training: Training) -> None:
+        super()._learn_model(training)
         model = self.model()
         rng = np.random.default_rng([self.seed, 1])
-        pairs = np.clip(
-            _SLOTS_A_GENERATION // (2 * model.visits * model.live_items), _FEWEST_PAIRS, _MOST_PAIRS
-        )
+        slots_a_pair = 2 * model.visits * model.live_items
+        pairs = np.clip(_SLOTS_A_GENERATION // slots_a_pair, _FEWEST_PAIRS, _MOST_PAIRS)
         cumulative = np.r_[0, self.prior.chances.cumsum()]
         velocity = np.zeros(SHAPE)
         for generation, scale in enumerate(np.geomspace(*_NOISES, self._generations)):
@@ -89,8 +94,7 @@ class Launcher(IndexAgent):
                     for change, *episode in episodes
                 ]
             )
-            velocity += (1 - _MOMENTUM) * (
-                np.tensordot(gains, noise, 1) / (np.linalg.norm(gains) + 1e-9) - velocity
-            )
+            gradient = np.tensordot(gains, noise, 1) / (np.linalg.norm(gains) + 1e-9)
+            velocity += (1 - _MOMENTUM) * (gradient - velocity)
             rate = _LEARNING_RATE * min(2 * (1 - generation / self._generations), 1)
             self.parameters = (self.parameters + rate * velocity).astype(F)

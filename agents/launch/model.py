@@ -1,7 +1,5 @@
 """Episodes of Launch as `launcher` imagines them. Merits and hits are drawn from its prior."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +10,10 @@ from fairrec_gym.agents.launch.beliefs import (
     SHOWINGS,
     F,
     Levels,
-    believe,
     fast,
+    fill_appeals,
+    fill_beliefs,
     learn,
-    meet,
 )
 from fairrec_gym.agents.launch.network import INPUTS, indices
 from fairrec_gym.agents.launch.prior import LEVELS, band
@@ -23,7 +21,7 @@ from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.rewards import excess
 
 
-class Model(NamedTuple):
+class LaunchModel(NamedTuple):
     """Its users are the train users."""
 
     visits: int
@@ -31,16 +29,16 @@ class Model(NamedTuple):
     live_items: int
     arrival_every: int
     levels: Levels
-    edges: np.ndarray  # (LEVELS + 1,) of the levels, in the unit of `Beliefs.merit`
+    edges: np.ndarray  # (LEVELS + 1,) of the levels, in the unit of `ItemBeliefs.merit`
     mean_merit: float
     hit_rates: np.ndarray  # (users,), as are the next three
-    keenness: np.ndarray
+    hit_ratio: np.ndarray
     worths: np.ndarray
     weights: np.ndarray
 
 
 @fast
-def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, key: int) -> float:
+def imagined_return(parameters: np.ndarray, model: LaunchModel, merits: np.ndarray, key: int) -> float:
     """Of an episode whose items have these `merits`, over the mean, up to a constant.
 
     An item's next hit comes when its chance of having had none falls below a draw. So two networks that
@@ -65,14 +63,13 @@ def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, ke
             beliefs[SHOWINGS, slot] = beliefs[AGE, slot] = 0
             beliefs[LEFT, slot] = tick * (min((arrived + 1) * every, model.visits) - visit)
             posteriors[slot] = levels.prior
-            believe(levels, posteriors, beliefs, slot)
+            fill_beliefs(levels, posteriors, beliefs, slot)
             arrived += 1
         user = int(fixed_uniform(key + 1, visit, 0) * len(model.hit_rates))
         user_band = band(model.hit_rates[user])
-        meet(levels, posteriors, beliefs, user_band)
-        indices(
-            parameters, beliefs, model.keenness[user], model.worths[user], model.weights[user], work, scores
-        )
+        fill_appeals(levels, posteriors, beliefs, user_band)
+        worth, weight = model.worths[user], model.weights[user]
+        indices(parameters, beliefs, model.hit_ratio[user], worth, weight, work, scores)
         for _ in range(model.horizon):
             slot = int(scores.argmax())
             scores[slot] = -1e30
@@ -86,12 +83,12 @@ def imagined_return(parameters: np.ndarray, model: Model, merits: np.ndarray, ke
                 luck[slot] = fixed_uniform(key, item, hits[item])
             beliefs[SHOWINGS, slot] += 1 / levels.full_due
             learn(levels, posteriors, slot, user_band, is_hit)
-            believe(levels, posteriors, beliefs, slot)
+            fill_beliefs(levels, posteriors, beliefs, slot)
             # Under equal weights, claims have no range.
             claim = merits[item] if levels.claim_ranges[level] else 1.0
             due = levels.full_due * claim * (beliefs[AGE, slot] + beliefs[LEFT, slot])
             cost = excess(levels.full_due * beliefs[SHOWINGS, slot], due, 1.0)
-            total += model.worths[user] * appeal - model.weights[user] * cost
+            total += worth * appeal - weight * cost
         for slot in range(live):
             beliefs[AGE, slot] += tick
             beliefs[LEFT, slot] -= tick

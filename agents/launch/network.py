@@ -1,9 +1,5 @@
 """`launcher`'s network, which gives each live item an index from the beliefs about it."""
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
 
 from fairrec_gym.agents.launch.beliefs import (
@@ -29,7 +25,13 @@ SHAPE = HIDDEN + 2, INPUTS + 2
 
 @fast_inlined
 def indices(
-    parameters: np.ndarray, beliefs: np.ndarray, keenness: Any, worth: Any, weight: Any, work: Any, out: Any
+    parameters: np.ndarray,
+    beliefs: np.ndarray,
+    hit_ratio: F,
+    worth: F,
+    weight: F,
+    work: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Writes `out` (slots,) from `beliefs` (8, slots). `work` is (INPUTS, slots).
 
@@ -57,11 +59,11 @@ def indices(
         work[7, slot] = F(3) * (beliefs[AGE, slot] + left - F(1))
         work[8, slot] = room / life_left - F(1)
         work[9, slot] = F(4) * life_left / F(slots) - F(2)
-        work[10, slot] = np.sqrt(keenness) - F(0.9)
+        work[10, slot] = np.sqrt(hit_ratio) - F(0.9)
         work[11, slot] = np.sqrt(beliefs[APPEAL, slot]) - F(1)
         work[12, slot] = F(1)
-        out[slot] = worth * (beliefs[APPEAL, slot] + optimism * keenness * spread) + weight * gain * lag
-    worth *= keenness
+        out[slot] = worth * (beliefs[APPEAL, slot] + optimism * hit_ratio * spread) + weight * gain * lag
+    worth *= hit_ratio
     weight *= F(0.25)
     for at in range(INPUTS):
         direct = worth * parameters[HIDDEN, at] + weight * parameters[HIDDEN + 1, at]
@@ -78,10 +80,10 @@ def indices(
 
 @fast
 def indices_by_row(
-    parameters: np.ndarray, table: np.ndarray, keenness: Any, worths: Any, weights: Any
+    parameters: np.ndarray, table: np.ndarray, hit_ratio: np.ndarray, worths: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     work = np.empty((INPUTS, table.shape[2]), F)
     out = np.empty((len(table), table.shape[2]), F)
     for row in range(len(table)):
-        indices(parameters, table[row], keenness[row], worths[row], weights[row], work, out[row])
+        indices(parameters, table[row], hit_ratio[row], worths[row], weights[row], work, out[row])
     return out

@@ -87,7 +87,7 @@ class MeritPrior(NamedTuple):
     def mean(self) -> float:
         return float(self.chances @ self.levels)
 
-    def keenness(self, hit_rates: np.ndarray) -> np.ndarray:
+    def hit_ratio(self, hit_rates: np.ndarray) -> np.ndarray:
         """Each user's chance of liking an item that was never shown, over an average user's."""
         return (self.hit_chances @ self.chances / self.mean).astype(np.float32)[band.py_func(hit_rates)]
 
@@ -123,8 +123,7 @@ def _fitted_hit_chances(levels: np.ndarray, showings: np.ndarray, hits: np.ndarr
 
     def loss(slopes: np.ndarray) -> float:
         chances = curves(slopes)
-        return (
-            slopes @ slopes - (xlogy(hits, chances) + xlog1py(showings - hits, -chances)).sum()
-        ) / showings.sum()
+        log_likelihood = (xlogy(hits, chances) + xlog1py(showings - hits, -chances)).sum()
+        return (slopes @ slopes - log_likelihood) / showings.sum()
 
     return curves(minimize(loss, np.zeros(3)).x)

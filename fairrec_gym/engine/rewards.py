@@ -80,6 +80,11 @@ def fairness_share(play: PlaySettings) -> float | None:
     return play.fairness_weight
 
 
+def fairness_weights(eta: np.ndarray, share: float | None) -> np.ndarray:
+    """The weight of fairness in each user's reward, where `share` is what `fairness_share` gave."""
+    return eta if share is None else np.full_like(eta, share)
+
+
 @jit()
 def weighted_sum(
     weights: tuple, weight: Numbers, relevance: Numbers, fairness: Numbers, conversion: Numbers

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
@@ -17,7 +16,7 @@ from fairrec_gym.report.variants import variant_text
 from fairrec_gym.settings import PlaySettings
 
 Agents = str | type | Sequence[str | type] | Mapping[str, str | type]
-Vary = Mapping[str, Sequence[Any]]
+Vary = Mapping[str, Sequence[object]]
 
 ALL = "all"  # every agent of ours that needs no logged data set
 _SCRIPT = "__main__:"  # Labels leave it out.
@@ -34,13 +33,17 @@ def with_ours(agents: Agents | None, task: type[Task] = Task) -> Agents:
 
 
 def entrants(
-    agents: Agents, options: Mapping[Any, Mapping[str, Any]], vary: Vary, task: type[Task] = Task
+    agents: Agents, options: Mapping[str | type, Mapping[str, object]], vary: Vary, task: type[Task] = Task
 ) -> list[Entrant]:
     """One for each label, and for each value of its varied options. The reference is always among them."""
     labelled = _labelled(agents, task)
     by_label = {name_of(agent).removeprefix(_SCRIPT): dict(own) for agent, own in options.items()}
-    varied = [(*target.rpartition(".")[::2], values) for target, values in vary.items() if "." in target]
-    if strangers := sorted({*by_label, *(label for label, _, _ in varied)} - labelled.keys()):
+    varied: dict[str, dict[str, Sequence[object]]] = {}  # by label, and then by option
+    for target, values in vary.items():
+        if "." in target:
+            label, name = target.rsplit(".", 1)
+            varied.setdefault(label, {})[name] = values
+    if strangers := sorted({*by_label, *varied} - labelled.keys()):
         raise InputError(
             f"There are options for {strangers[0]!r}, but the agents are: {', '.join(labelled)}."
         )
@@ -48,14 +51,11 @@ def entrants(
     for label, agent in labelled.items():
         cls = agent_class(agent, task)
         own = by_label.get(label, {})
-        asked = [one for whose, name, values in varied if whose == label for one in _each(name, values, own)]
+        asked = [one for name, values in varied.get(label, {}).items() for one in _each(name, values, own)]
         # Among the values of an agent's own keyword, None leaves it out.
         variants = [one for one in asked if _set_keywords(cls, one) or _options(cls, one)]
-        if (
-            label == task.reference_agent
-            or variants != asked
-            or not any(_is_default_row(cls, one) for one in variants)
-        ):
+        has_default = any(_is_default_row(cls, one) for one in variants)
+        if label == task.reference_agent or variants != asked or not has_default:
             found.append(_entrant(label, agent, cls, own))
         for variant in variants:
             entrant = _entrant(f"{label} ({variant_text(variant)})", agent, cls, own | variant)
@@ -63,16 +63,16 @@ def entrants(
     return found
 
 
-def settings(vary: Vary, keywords: Mapping[str, Any]) -> list[dict[str, Any]]:
+def settings(vary: Vary, keywords: Mapping[str, object]) -> list[dict[str, object]]:
     """What sets each leaderboard of an environment apart. None stands for leaving the keyword out."""
-    found: list[dict[str, Any]] = []
+    found: list[dict[str, object]] = []
     for name, values in vary.items():
         if "." not in name:
             found += [{} if one[name] is None else one for one in _each(name, values, keywords)]
     return list({variant_text(setting): setting for setting in found}.values()) or [{}]
 
 
-def _each(name: str, values: Sequence[Any], fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _each(name: str, values: Sequence[object], fixed: Mapping[str, object]) -> list[dict[str, object]]:
     if name in fixed:
         raise InputError(f"Give one {name}, or vary it, not both.")
     if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
@@ -105,23 +105,23 @@ def _labelled(agents: Agents, task: type[Task]) -> dict[str, str]:
     return labelled
 
 
-def _entrant(label: str, agent: str, cls: type[Agent], given: Mapping[str, Any]) -> Entrant:
+def _entrant(label: str, agent: str, cls: type[Agent], given: Mapping[str, object]) -> Entrant:
     keywords = _set_keywords(cls, given)
     return Entrant(label, agent, _options(cls, given), lambda _: keywords, given=given)
 
 
-def _options(cls: type[Agent], given: Mapping[str, Any]) -> dict[str, Any]:
+def _options(cls: type[Agent], given: Mapping[str, object]) -> dict[str, object]:
     """Without the keywords that an agent may choose for itself, unless it has an option of that name."""
     keywords = set(ITS_OWN) - set(FORM) - inspect.signature(cls).parameters.keys()
     return {name: value for name, value in given.items() if name not in keywords}
 
 
-def _set_keywords(cls: type[Agent], given: Mapping[str, Any]) -> dict[str, Any]:
+def _set_keywords(cls: type[Agent], given: Mapping[str, object]) -> dict[str, object]:
     options = _options(cls, given)
     return {name: value for name, value in given.items() if name not in options and value is not None}
 
 
-def _is_default_row(cls: type[Agent], variant: Mapping[str, Any]) -> bool:
+def _is_default_row(cls: type[Agent], variant: Mapping[str, object]) -> bool:
     """Whether the variant is the agent as it comes, or sets an option that the agent cannot do without."""
     ((name, value),) = variant.items()
     own = {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}

@@ -98,8 +98,8 @@ class Plan:
             for name in EnvConfig.of(env, **keywords).part_names():
                 check_importable(name)
             for entrant in self.entrants:
-                cls = agent_class(entrant.agent, task_of(env)).class_for(entrant.options)
-                config = EnvConfig.of(env, **wanted_keywords(cls, keywords))
+                cls = agent_class(entrant.agent, task_of(env))
+                config = EnvConfig.of(env, **wanted_keywords(cls, keywords, entrant.options))
                 _check_code(self._code[entrant.label] | config.code())
 
     @cached_property
@@ -164,8 +164,10 @@ class Plan:
 
     def _job(self, shared: WorldKey, scenario: Scenario, entrant: Entrant) -> Job:
         keywords = {**self.keywords, **shared.setting, **entrant.keywords(scenario.visible)}
-        cls = agent_class(entrant.agent, scenario.config.task).class_for(entrant.options)
-        config = EnvConfig.from_keywords(scenario.config.values() | wanted_keywords(cls, keywords))
+        cls = agent_class(entrant.agent, scenario.config.task)
+        config = EnvConfig.from_keywords(
+            scenario.config.values() | wanted_keywords(cls, keywords, entrant.options)
+        )
         own = Scenario.in_world(config, scenario.world)
         for name in config.part_names():
             check_importable(name)

@@ -75,8 +75,8 @@ def _rows() -> Iterator[Row]:
 def _resolved(key: RunKey, keywords: Values) -> Values | None:
     """Every keyword, with the defaults filled in. None for a row whose keywords this release refuses."""
     try:
-        cls = agent_class(key.agent, task_of(key.env)).class_for(key.options)
-        config = EnvConfig.of(key.env, **wanted_keywords(cls, keywords))
+        cls = agent_class(key.agent, task_of(key.env))
+        config = EnvConfig.of(key.env, **wanted_keywords(cls, keywords, key.options))
     except InputError:
         return None
     return {name: value for name, value in config.keywords().items() if name not in with_role(Role.LABELS)}

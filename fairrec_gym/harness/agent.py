@@ -45,8 +45,9 @@ class Agent:
     reads_hidden: ClassVar[bool] = False
     no_slates: ClassVar[str | None] = None
     updates: int | None = None
+    form_options: Mapping[str, object] = {}
 
-    def __init_subclass__(cls, **keywords: Any) -> None:
+    def __init_subclass__(cls, **keywords: object) -> None:
         super().__init_subclass__(**keywords)
         user_code.digests(plugins.name_of(cls))  # while the file still holds what was imported
         for name, wrap in (("__init__", _with_own_visible), ("policy", _naming_its_agent)):
@@ -57,12 +58,12 @@ class Agent:
         self.visible, self.seed = visible, seed
 
     @classmethod
-    def class_for(cls, options: Mapping[str, Any]) -> type[Agent]:
-        """The class that is built with these options. It is another where they need other `env_settings`."""
-        return cls
+    def env_settings_for(cls, options: Mapping[str, object]) -> dict[str, object]:
+        """`env_settings`, where options change them. The agent then keeps those options in `form_options`."""
+        return cls.env_settings
 
     @classmethod
-    def refusal(cls, visible: Visible, options: Mapping[str, Any]) -> str | None:
+    def refusal(cls, visible: Visible, options: Mapping[str, object]) -> str | None:
         """Why it cannot play this environment with these options, if it cannot."""
         return None
 
@@ -124,7 +125,7 @@ def _with_own_visible(init: Callable[..., None]) -> Callable[..., None]:
     """The copy is made before the class's own code runs, since that may keep the arrays that it is passed."""
 
     @wraps(init)
-    def wrapped(self: Agent, *arguments: Any, **keywords: Any) -> None:
+    def wrapped(self: Agent, *arguments: object, **keywords: object) -> None:
         if type(self).__init__ is wrapped:
             arguments = tuple(map(_copied, arguments))
             keywords = {name: _copied(value) for name, value in keywords.items()}
@@ -133,13 +134,13 @@ def _with_own_visible(init: Callable[..., None]) -> Callable[..., None]:
     return wrapped
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: object) -> object:
     return value.copy() if isinstance(value, Visible) else value
 
 
-def _naming_its_agent(method: Callable[..., Any]) -> Callable[..., Any]:
+def _naming_its_agent(method: Callable[..., object]) -> Callable[..., object]:
     @wraps(method)
-    def wrapped(self: Agent, *arguments: Any, **keywords: Any) -> Any:
+    def wrapped(self: Agent, *arguments: object, **keywords: object) -> object:
         policy = method(self, *arguments, **keywords)
         if callable(policy):
             if isinstance(policy, MethodType) or not hasattr(policy, "__dict__"):

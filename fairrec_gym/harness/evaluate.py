@@ -34,7 +34,7 @@ def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
     keywords = {"users": "test"} | keywords
     agent = subject if isinstance(subject, Agent) else getattr(subject, MADE_BY, None)
     if agent is not None:
-        wanted = wanted_keywords(type(agent), keywords)
+        wanted = wanted_keywords(type(agent), keywords, agent.form_options)
         form = {name: wanted[name] for name in fixed_form(type(agent)) if name in wanted}
         origin = replace(agent.visible.origin, keywords=agent.visible.origin.keywords | form)
         scenario = Scenario.matching(origin, env_id, **keywords)

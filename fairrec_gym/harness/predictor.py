@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from fairrec_gym import plugins
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.shortlists import Shortlist, Shortlists
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.training import Training
 from fairrec_gym.records import user_code
+from fairrec_gym.world.cache import Arrays
 from fairrec_gym.world.visible import Visible
 
 PREDICTORS = {
@@ -27,7 +29,7 @@ SHORTLIST = 400
 _OPTIMISTIC_ANSWERS = 5
 _AVERAGED_USERS = 64
 
-Updater = Callable[[Any, Shortlist], np.ndarray]
+Updater = Callable[[Observation, Shortlist], np.ndarray]
 
 
 class Predictor:
@@ -143,15 +145,26 @@ class Predictor:
         return self.predict(self.visible.splits["train"][:_AVERAGED_USERS]).mean(0, dtype=np.float32)
 
     def shortlists(
-        self, size: int | None = SHORTLIST, memory: dict[bytes, Any] | None = None, updater: Any = None
+        self, size: int | None = SHORTLIST, memory: dict | None = None, updater: Updater | None = None
     ) -> Shortlists:
         """Fresh `Shortlists` of its predictions, for one policy. `updater` stands in for a fresh one."""
         updater = updater or self.updater()
+        if updater is None or not self._new_items.size:
+            return Shortlists(self.predict, size, updater, memory)
 
-        def of_old_items(observation: Any, shortlist: Shortlist) -> np.ndarray:
+        def of_old_items(observation: Observation, shortlist: Shortlist) -> np.ndarray:
             old = replace(shortlist, items=np.minimum(shortlist.items, self._item_count - 1), is_whole=False)
             return np.where(shortlist.items < self._item_count, updater(observation, old), shortlist.scores)
 
-        return Shortlists(
-            self.predict, size, of_old_items if updater and self._new_items.size else updater, memory
-        )
+        return Shortlists(self.predict, size, of_old_items, memory)
+
+
+def state_of_predictor(predictor: Predictor, prefix: str = "predictor.") -> Arrays:
+    """As a part of its agent's state."""
+    return {prefix + name: array for name, array in predictor.fitted().state().items()}
+
+
+def restore_predictor(predictor: Predictor, state: Arrays, prefix: str = "predictor.") -> None:
+    """From its agent's state."""
+    predictor.restore({name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)})
+    predictor.is_fitted = True

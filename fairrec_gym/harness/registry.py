@@ -181,9 +181,11 @@ def fixed_form(cls: type[Agent]) -> tuple[str, ...]:
     return () if getattr(cls, "any_form", False) else FORM
 
 
-def wanted_keywords(cls: type[Agent], keywords: Mapping[str, Any]) -> dict[str, Any]:
+def wanted_keywords(
+    cls: type[Agent], keywords: Mapping[str, Any], options: Mapping[str, object] | None = None
+) -> dict[str, Any]:
     """The agent's environment keywords, with the user's on top."""
-    own = Agent.env_settings | cls.env_settings
+    own = Agent.env_settings | cls.env_settings_for(options or {})
     if others := sorted(own.keys() - set(ITS_OWN)):
         raise InputError(f"{cls.__name__}.env_settings may set {', '.join(ITS_OWN)}, but not {others[0]}.")
     for name in own.keys() & keywords.keys() & set(fixed_form(cls)):
@@ -192,7 +194,7 @@ def wanted_keywords(cls: type[Agent], keywords: Mapping[str, Any]) -> dict[str, 
     return own | dict(keywords)
 
 
-def refusal(cls: type[Agent], visible: Visible, options: Mapping[str, Any]) -> str | None:
+def refusal(cls: type[Agent], visible: Visible, options: Mapping[str, object]) -> str | None:
     """Why the agent cannot play here, if it cannot."""
     if visible.play.slate_size > 1 and cls.no_slates:
         return f"{cls.__name__} cannot rank a slate: {cls.no_slates}."
@@ -201,7 +203,7 @@ def refusal(cls: type[Agent], visible: Visible, options: Mapping[str, Any]) -> s
 
 
 def build_agent(
-    cls: type[Agent], scenario: Scenario, seed: int, options: Mapping[str, Any], device: str = "auto"
+    cls: type[Agent], scenario: Scenario, seed: int, options: Mapping[str, object], device: str = "auto"
 ) -> Agent:
     return build_on(cls, scenario.visible, seed, options, device, scenario.world.answers)
 
@@ -210,12 +212,11 @@ def build_on(
     cls: type[Agent],
     visible: Visible,
     seed: int,
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     device: str,
     answers: Answers | None = None,
 ) -> Agent:
     """`answers` reach only an agent that reads hidden data."""
-    cls = cls.class_for(options)
     if reason := refusal(cls, visible, options):
         raise InputError(reason)
     signature = inspect.signature(cls)

@@ -110,8 +110,8 @@ def train(
     if out is not None:
         RunFolder(out).check_free(overwrite)
     meter.claim_thread()
-    cls = agent_class(agent, task).class_for(options or {})
-    scenario = Scenario.of(env_id, **wanted_keywords(cls, keywords))
+    cls = agent_class(agent, task)
+    scenario = Scenario.of(env_id, **wanted_keywords(cls, keywords, options))
     return train_in(scenario, agent, int(steps), int(seed), dict(options or {}), device, out, overwrite)
 
 

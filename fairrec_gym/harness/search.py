@@ -1,9 +1,7 @@
 """A joint search of hyperparameters, with the same effort however many there are."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import SupportsInt
 
 import numpy as np
 
@@ -41,7 +39,7 @@ def search(
     def setting(places: Sequence[int]) -> dict[str, float]:
         return dict(start) | {name: grids[name][place] for name, place in zip(grids, places, strict=True)}
 
-    def attempt(places: Any) -> None:
+    def attempt(places: Iterable[SupportsInt]) -> None:
         if (key := tuple(map(int, places))) not in scores and len(scores) < TRIALS:
             scores[key] = score(setting(key))
 

@@ -6,12 +6,14 @@ import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.slates import squeezed
 from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.scenario import Scenario
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from fairrec_gym.envs.sb3 import FairRecVecEnv
 
 DEFAULT_STEPS = Task.training_steps
+Env = TypeVar("Env", FairRecEnv, FairRecVectorEnv, "FairRecVecEnv")
 PolicyWith = Callable[[dict[str, float]], Policy]
 
 
@@ -45,7 +48,7 @@ class Experience:
     With slates, `items` and `hit` are (rows, n), and `relevance` is the mean over what was looked at.
     """
 
-    observation: Any
+    observation: Observation
     context: Context
     items: np.ndarray
     reward: np.ndarray
@@ -81,7 +84,7 @@ class Training:
         self._keeps_checkpoints = True
         self._first_child = _lineage(multiprocessing.Process())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_meter": self._meter.folder, "_supervisor": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -96,7 +99,7 @@ class Training:
         """A seeded Gymnasium environment of training users."""
         return self._seeded(FairRecEnv(self._scenario))
 
-    def make_vec(self, num_envs: int, autoreset_mode: Any = "NextStep") -> FairRecVectorEnv:
+    def make_vec(self, num_envs: int, autoreset_mode: AutoresetMode | str = "NextStep") -> FairRecVectorEnv:
         """`num_envs` of them, as a Gymnasium vector environment."""
         return self._seeded(FairRecVectorEnv(self._scenario, num_envs, autoreset_mode))
 
@@ -163,7 +166,7 @@ class Training:
         part._keeps_checkpoints = False
         return part
 
-    def shared(self, key: Any, states: Callable[[Training], Iterator[Arrays]]) -> Iterator[Arrays]:
+    def shared(self, key: object, states: Callable[[Training], Iterator[Arrays]]) -> Iterator[Arrays]:
         """Yields `states(self.part(self.steps))`, which the runs of a sweep work out only once.
 
         Every run is charged the steps and the CPU time. `key` is JSON of all that the states depend on,
@@ -197,7 +200,7 @@ class Training:
             raise InputError(f"Call training.{method}() in the process that runs learn().")
         return self._supervisor
 
-    def _seeded(self, env: Any) -> Any:
+    def _seeded(self, env: Env) -> Env:
         """So that an agent that forgets to seed is still repeatable, and no two environments are alike."""
         entropy = [self.seed, self._envs_made]
         if os.getpid() != self._process:

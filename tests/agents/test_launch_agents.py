@@ -30,7 +30,7 @@ def test_the_prior_is_the_train_pools_spread_of_merit():
     pool = merits[item_pools(len(merits))["train"]]
     assert prior.mean == pytest.approx(pool.mean(), abs=0.02)
     assert np.sqrt(prior.chances @ prior.levels**2 - prior.mean**2) == pytest.approx(pool.std(), rel=0.15)
-    low, high = prior.keenness(np.quantile(visible_hit_rates(run.scenario.visible), [0.1, 0.9]))
+    low, high = prior.hit_ratio(np.quantile(visible_hit_rates(run.scenario.visible), [0.1, 0.9]))
     assert low < 1 < high  # Those who liked more of the back catalogue like more new items.
     assert 100_000 <= run.training["steps_taken"] < 100_256
 

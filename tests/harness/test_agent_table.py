@@ -1,5 +1,6 @@
 """The table of agents."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import pytest
@@ -9,6 +10,7 @@ from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.experiments.entrants import with_ours
+from fairrec_gym.experiments.plan import Plan
 from fairrec_gym.harness import registry
 from fairrec_gym.harness.registry import AGENTS, AgentRow, agent_class, agents_of, main_agents
 from fairrec_gym.tasks.launch import Launch
@@ -28,6 +30,8 @@ ROW = AgentRow("least-popular", f"{__name__}:LeastPopular", "Shows the items wit
 @pytest.mark.slow
 def test_an_agent_is_its_class_and_one_row(monkeypatch, tmp_path, no_figures):
     monkeypatch.setattr(registry, "AGENTS", [agents_of()["quota"], ROW])
+    jobs = Plan.jobs  # A worker would import the table without this row.
+    monkeypatch.setattr(Plan, "jobs", lambda plan: [replace(job, runs_here=True) for job in jobs(plan)])
     run = train("least-popular", SYNTHETIC)
     assert type(run.agent) is LeastPopular
     results = bench(SYNTHETIC, "all", seeds=1, out=tmp_path, workers=1).results.set_index("agent")

@@ -9,8 +9,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
 
-from fairrec_gym.envs.sb3 import FairRecVecEnv, SpacesOnly
+from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import Agent
@@ -73,7 +74,7 @@ class SB3Agent(Agent):
             self._model = self.build(SpacesOnly(self.visible, self._num_envs), steps=1)
         return self._model
 
-    def build(self, envs: FairRecVecEnv, steps: int) -> BaseAlgorithm:
+    def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
         form = self.visible.play.observation
         policy = self._options.get("policy") or policy_name(self.algorithm, form)
         if policy is None:
@@ -113,7 +114,7 @@ class SB3Agent(Agent):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.model.policy.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
 
-    def _construct(self, envs: FairRecVecEnv, keywords: dict[str, Any]) -> BaseAlgorithm:
+    def _construct(self, envs: VecEnv, keywords: dict[str, Any]) -> BaseAlgorithm:
         try:
             # SB3 writes into policy_kwargs, which the class's defaults must not feel.
             return self.algorithm(env=envs, seed=self.seed, device=self.device, **deepcopy(keywords))
@@ -128,9 +129,16 @@ class SB3Agent(Agent):
 
 def agent_for(sb3_class: type[BaseAlgorithm], own_candidates: bool = False) -> type[SB3Agent]:
     """The algorithm with its own defaults, which are meant for one environment."""
-    form = form_for(sb3_class, ("candidate", "scores") if own_candidates else ("vector", "candidate"))
-    body = {"algorithm": sb3_class, "env_settings": form, "default_envs": 1, "any_form": True}
-    return type(sb3_class.__name__, (SB3Agent,), body)
+    actions = ("candidate", "scores") if own_candidates else ("vector", "candidate")
+
+    class AsItComes(SB3Agent):
+        algorithm = sb3_class
+        env_settings = form_for(sb3_class, actions)
+        default_envs = 1
+        any_form = True
+
+    AsItComes.__name__ = AsItComes.__qualname__ = sb3_class.__name__  # Messages name it.
+    return AsItComes
 
 
 class _Report(BaseCallback):
@@ -143,13 +151,13 @@ class _Report(BaseCallback):
     def _on_step(self) -> bool:
         if self.num_timesteps >= self._next:
             self._next = self.num_timesteps + min(_REPORT_EVERY, self._training.steps // 20)
+            logged = self.logger.name_to_value
             scalars = {
-                name: v for name, v in self.logger.name_to_value.items() if isinstance(v, float | np.floating)
+                name: value for name, value in logged.items() if isinstance(value, float | np.floating)
             }
             if self.model.ep_info_buffer:
-                scalars["rollout/ep_rew_mean"] = np.mean(
-                    [episode["r"] for episode in self.model.ep_info_buffer]
-                )
+                returns = [episode["r"] for episode in self.model.ep_info_buffer]
+                scalars["rollout/ep_rew_mean"] = np.mean(returns)
             self._training.report(**scalars)
         # Stops an algorithm whose rollouts are longer than what is left of the budget.
         return self.num_timesteps <= self._steps + 2048

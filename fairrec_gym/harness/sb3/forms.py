@@ -17,7 +17,7 @@ def form_for(algorithm: type[BaseAlgorithm], actions: tuple[str, ...]) -> dict[s
     return form
 
 
-def takes_masks(algorithm: Any) -> bool:
+def takes_masks(algorithm: BaseAlgorithm | type[BaseAlgorithm]) -> bool:
     return "action_masks" in inspect.signature(algorithm.predict).parameters
 
 
