@@ -8,46 +8,66 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from types import FrameType
+from typing import TYPE_CHECKING, TypedDict
 
 import gymnasium
 from gymnasium.wrappers import ClipAction, FlattenObservation
 
 from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.storage import Document
 
-ATTRIBUTE = "fairrec_history"
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.vec_env import VecEnv
+
+_ATTRIBUTE = "fairrec_history"
 # They change nothing that `evaluate` does not repeat.
 _HARMLESS_WRAPPERS = (FlattenObservation, ClipAction)
+
+
+class History(TypedDict, total=False):
+    """A plain dict, since a saved model pickles it."""
+
+    origins: list[Document]
+    wrappers: list[str]
+    normalisation: dict[str, object] | None
 
 
 def note_if_learning(origin: Origin) -> None:
     if "stable_baselines3" not in sys.modules:
         return
-    frame: Any = sys._getframe(2)
+    frame: FrameType | None = sys._getframe(2)
     while frame is not None:
-        if frame.f_code.co_name == "_setup_learn" and hasattr(model := frame.f_locals.get("self"), "env"):
-            note(model, [origin])
+        if frame.f_code.co_name == "_setup_learn" and hasattr(frame.f_locals.get("self"), "env"):
+            note(frame.f_locals["self"], [origin])
             return
         frame = frame.f_back
 
 
-def note_all_environments(model: Any) -> None:
+def note_all_environments(model: BaseAlgorithm) -> None:
     """Also those in subprocesses, which cannot find the model."""
-    if not getattr(model.env.unwrapped, "closed", False) and model.env.has_attr("origin"):
-        note(model, model.env.get_attr("origin"))
+    envs = model.env
+    if envs is not None and not getattr(envs.unwrapped, "closed", False) and envs.has_attr("origin"):
+        note(model, envs.get_attr("origin"))
 
 
-def note(model: Any, origins: Iterable[Origin]) -> None:
+def note(model: BaseAlgorithm, origins: Iterable[Origin]) -> None:
     """Origins add up. Wrappers and normalisation are those of the latest environment."""
-    known = list(getattr(model, ATTRIBUTE, {}).get("origins", ()))
+    known = list(history_of(model).get("origins", ()))
     for origin in origins:
         if origin.stored() not in known:
             known.append(origin.stored())
-    history = {"format": 1, "origins": known, "wrappers": _wrappers(model.env)}
-    setattr(model, ATTRIBUTE, history | {"normalisation": normalisation(model)})
+    history = History(origins=known, wrappers=_wrappers(model.env), normalisation=normalisation(model))
+    setattr(model, _ATTRIBUTE, history)
 
 
-def normalisation(model: Any) -> dict[str, Any] | None:
+def history_of(model: BaseAlgorithm) -> History:
+    """It is empty for a model that has not learned here."""
+    return getattr(model, _ATTRIBUTE, History())
+
+
+def normalisation(model: BaseAlgorithm) -> dict[str, object] | None:
     """What the model's `VecNormalize` shapes observations by. `obs_rms` goes on being updated."""
     normaliser = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
     if normaliser is None or not normaliser.norm_obs:
@@ -55,9 +75,11 @@ def normalisation(model: Any) -> dict[str, Any] | None:
     return {name: getattr(normaliser, name) for name in ("obs_rms", "norm_obs_keys", "clip_obs", "epsilon")}
 
 
-def _wrappers(envs: Any) -> list[str]:
+def _wrappers(envs: VecEnv | None) -> list[str]:
     """The names of those that change observations or actions."""
-    names, env = [], next(iter(getattr(envs.unwrapped, "envs", ())), None)
+    names = []
+    members = getattr(envs.unwrapped, "envs", ()) if envs else ()
+    env = next(iter(members), None)
     while isinstance(env, gymnasium.Wrapper):
         changes = isinstance(env, gymnasium.ObservationWrapper | gymnasium.ActionWrapper)
         if changes and not isinstance(env, _HARMLESS_WRAPPERS):

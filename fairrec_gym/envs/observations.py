@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from gymnasium import spaces
 
 from fairrec_gym.engine.observations import ObservationLayout
@@ -15,13 +13,13 @@ class ObservationParts(spaces.Dict):
 
 
 @spaces.flatten_space.register
-def _flatten(space: ObservationParts) -> Any:
+def _flatten(space: ObservationParts) -> spaces.Box:
     flat = spaces.flatten_space.dispatch(spaces.Dict)(space)
     vars(flat)["fairrec_origin"] = getattr(space, "fairrec_origin", None)
     return flat
 
 
-def observation_space(layout: ObservationLayout, origin: Origin) -> Any:
+def observation_space(layout: ObservationLayout, origin: Origin) -> spaces.Space:
     space = ObservationParts(list(layout.boxes.items()))
     vars(space)["fairrec_origin"] = origin.stored()
     return spaces.flatten_space(space) if layout.is_flat else space

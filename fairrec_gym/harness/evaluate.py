@@ -1,9 +1,11 @@
 """`fairrec_gym.evaluate`."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from fairrec_gym.harness.scoring import play_agent
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import KEYWORDS, with_role
 from fairrec_gym.world.visible import Visible
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
 
 
 def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
@@ -57,7 +62,7 @@ def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
     return Result.of(played, scenario, any(isinstance(part, Agent) and part.reads_hidden for part in held))
 
 
-def _is_model(subject: object) -> bool:
+def _is_model(subject: object) -> TypeGuard[BaseAlgorithm]:
     return hasattr(type(subject), "predict") and hasattr(subject, "observation_space")
 
 

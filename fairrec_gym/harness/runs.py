@@ -88,7 +88,7 @@ def train(
     out: Path | str | None = None,
     overwrite: bool = False,
     device: str = "auto",
-    **keywords: Any,
+    **keywords: object,
 ) -> Run:
     """Trains an agent on the train users, and keeps the checkpoint that does best on validation users.
 
@@ -159,7 +159,7 @@ def train_in(
     return Run(trained, scenario, record)
 
 
-def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto", **keywords: Any) -> Run:
+def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto", **keywords: object) -> Run:
     """Opens a run that `train` saved. Another world, task, weights or way of acting is refused.
 
     Args:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
@@ -28,6 +28,9 @@ from fairrec_gym.progress import progress_bar
 from fairrec_gym.records.formats import RunRecord
 from fairrec_gym.world.build import World
 
+if TYPE_CHECKING:
+    from tensorboard.summary import Writer
+
 CHECKPOINTS = 10
 _SCALAR_POINTS = 50
 
@@ -39,7 +42,7 @@ class Supervisor:
         self._scenario, self._validation = scenario, scenario.but(users="validation")
         self._folder, self._record, self._is_saved = folder, record, is_saved
         self._best, self._tenths_checked, self._validations = -math.inf, 0, 0
-        self._writer: Any = None
+        self._writer: Writer | None = None
         self._reported: dict[str, dict[int, tuple[float, int]]] = {}  # by name and steps: a sum and a count
 
     def run(self, build: Callable[[], Agent], overwrite: bool) -> Agent:

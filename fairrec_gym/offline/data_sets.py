@@ -1,5 +1,7 @@
 """A logged data set on disk, in Minari's format, and the checks before it is used."""
 
+from __future__ import annotations
+
 import io
 import json
 import os
@@ -8,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
@@ -27,6 +29,9 @@ from fairrec_gym.records.formats import DATA_SETS, DataSetDescription
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.settings import of_world
 from fairrec_gym.world.visible import Visible
+
+if TYPE_CHECKING:
+    from minari import EpisodeData
 
 _OURS = "fairrec_gym"  # our entry in Minari's metadata
 _METADATA = "metadata.json"
@@ -175,7 +180,7 @@ def _as_hdf5(log: Log) -> bytes:
     return content.getvalue()
 
 
-def _read_episode(episode: Any, seed: int, columns: dict[str, slice]) -> Log:
+def _read_episode(episode: EpisodeData, seed: int, columns: dict[str, slice]) -> Log:
     return Log(
         observations=episode.observations[:-1],
         actions=episode.actions,

@@ -106,7 +106,7 @@ def reproduce(
         for dataset in datasets:
             _complete_fits(folder, dataset, seeds)
         results = run_rows(folder.records())
-        fits = pd.DataFrame(map(_FITS.read, sorted(folder.path.glob("runs/*/fit.seed*.json"))))
+        fits = pd.DataFrame([_FITS.read(path) for path in sorted(folder.path.glob("runs/*/fit.seed*.json"))])
         tables = [table for table in a2fair_tables(results, fits).values() if table.rows]
         runs_file, fits_file, markdown_file, latex_file = (folder.path / name for name in _FILES)
         storage.write_csv(runs_file, results)

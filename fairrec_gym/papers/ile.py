@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -34,7 +34,7 @@ RESULTS_VERSION = 1  # raise it when the same settings would give other results
 @dataclass(frozen=True)
 class _Finished:
     settings: Mapping[str, object]
-    result: object
+    result: Any  # JSON, of whatever shape the run gave
 
 
 _RUNS = Store(_Finished, "Delete it, and that run is made again.")

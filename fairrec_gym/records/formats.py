@@ -20,7 +20,7 @@ class RunRecord:
 
     agent: str
     agent_code: Digests | None
-    options: Document
+    options: dict[str, object]
     env: str
     world: str
     keywords: Document
@@ -52,7 +52,7 @@ class RunRecord:
 class ServedRecord:
     version: str
     agent: str
-    options: Document
+    options: dict[str, object]
     seed: int
     code: Digests
     origin: Document  # It has a format of its own.
@@ -113,7 +113,7 @@ DataSetDescription = TypedDict(
         "env": str,
         "world": str,
         "world_seed": int,
-        "keywords": Document,
+        "keywords": dict[str, object],
         "steps": int,
         "episodes": int,
         "checksum": str,

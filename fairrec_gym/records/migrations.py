@@ -180,15 +180,9 @@ def _ledger_from_1(ledger: Document) -> Document:
     return ledger | empty | {"episode": [shown, hits], "steps": round(sum(shown)), "scale": None}
 
 
-def is_same_scale(
-    stored: tuple[float, float] | None, now: tuple[float, float], hits: tuple[float, float]
-) -> bool:
-    """Where a ledger recorded no scale, a higher one shows in that most of its hits would now be misses.
-
-    `hits` are those that it counted, and those that its ratings make on today's scale.
-    """
-    counted, on_this_scale = hits
-    return 2 * on_this_scale >= counted if stored is None else stored == now
+def lost_its_hits(scale: tuple[float, float] | None, counted: float, on_todays_scale: float) -> bool:
+    """Where a ledger recorded no scale, a higher one shows in that most of its hits would now be misses."""
+    return scale is None and on_todays_scale < counted / 2
 
 
 def rules_of_data_set(description: Document, keywords: Mapping[str, object]) -> str:

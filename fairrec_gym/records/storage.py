@@ -61,13 +61,13 @@ def write(path: Path, content: str | bytes) -> None:
         os.fsync(file.fileno())
 
 
-def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_rows(path: Path, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """A UTF-8 CSV file, a row at a time."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         dump_rows(file, header, rows)
 
 
-def dump_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def dump_rows(file: TextIO, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Text is quoted, so that 007 is not taken for 7."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(header)

@@ -37,7 +37,7 @@ _OF_RATINGS = ("user_rows", "item_rows", "values")
 class Bundle:
     folder: Path
     agent: str  # its name, or `module:Class`
-    options: storage.Document
+    options: dict[str, object]
     seed: int
     visible: Visible
     unrated: Offers  # a deny-list of what each user is known to have rated
@@ -144,6 +144,6 @@ def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visibl
     )
 
 
-def _code(agent: str, options: storage.Document, visible: Visible) -> user_code.Digests:
+def _code(agent: str, options: dict[str, object], visible: Visible) -> user_code.Digests:
     """The digests of those parts that are a user's own."""
     return agent_code(agent) | agent_code(visible.settings["task"]) | predictor_code(options)

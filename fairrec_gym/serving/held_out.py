@@ -52,17 +52,17 @@ def trained_on(known: Ratings, run: Run) -> Agent:
         return run.agent
     if isinstance(run.agent, OfflineAgent):
         raise InputError("Its data set was logged in a simulator that had seen the held-out ratings.")
-    record = run.record
+    record = run.stored
     print(
-        f"Training {record['agent']} again, to test it on real ratings. --no-compare skips this.",
+        f"Training {record.agent} again, to test it on real ratings. --no-compare skips this.",
         file=sys.stderr,
     )
     world = answering_from(known, run.scenario.world, run.scenario.config.world)
-    steps = record["steps"] if record["finished"] else max(record["steps_taken"], 1)
+    steps = record.steps if record.finished else max(record.steps_taken, 1)
     scenario = replace(run.scenario, world=world)
     try:
         with global_draws_undone():
-            return train_in(scenario, record["agent"], steps, record["seed"], record["options"], "auto").agent
+            return train_in(scenario, record.agent, steps, record.seed, record.options, "auto").agent
     except Exception as error:  # A user's learn() may not bear a second call, and the export is sound anyway.
         raise InputError(f"Training it again failed with {type(error).__name__}: {error}") from error
 

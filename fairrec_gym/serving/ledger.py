@@ -16,16 +16,6 @@ from fairrec_gym.records.formats import LEDGERS, LedgerRecord
 from fairrec_gym.serving.exposure import HITS, Episode, Exposure
 
 
-@dataclass
-class LaunchRecord:
-    """What an agent observes of a new item's present life."""
-
-    showings: float = 0
-    hits: float = 0
-    expected_hits: float = 0
-    age: float = 0
-
-
 @dataclass(eq=False)
 class Ledger:
     scale: Scale
@@ -100,7 +90,7 @@ class Ledger:
             stored.eligible,
             stored.awaited,
             stored.added,
-            {item: LaunchRecord(*life) for item, life in stored.launches.items()},
+            {item: ItemLife(*life) for item, life in stored.launches.items()},
             set(stored.retired),
             set(stored.forgotten),
             seen,
@@ -111,8 +101,9 @@ def _is_on_scale(stored: LedgerRecord, scale: Scale, lowest_hit: float) -> bool:
     ratings = np.array([rating for given in stored.ratings.values() for rating in given.values()])
     if ((ratings < scale.low) | (ratings > scale.high)).any():
         return False
-    hits = sum(stored.total[HITS]), (ratings >= lowest_hit).sum()
-    return migrations.is_same_scale(stored.scale, (scale.low, scale.high), hits)
+    if migrations.lost_its_hits(stored.scale, sum(stored.total[HITS]), (ratings >= lowest_hit).sum()):
+        return False
+    return stored.scale in (None, (scale.low, scale.high))
 
 
 def _digest(content: bytes) -> str:

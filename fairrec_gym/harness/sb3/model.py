@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from fairrec_gym.engine.context import Context
-from fairrec_gym.envs import model_history
+from fairrec_gym.envs.model_history import history_of, normalisation, note_all_environments
 from fairrec_gym.envs.observations import origin_of
 from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.envs.scenario import Scenario
@@ -21,7 +22,7 @@ from fairrec_gym.harness.sb3.forms import takes_masks
 from fairrec_gym.records.origin import Origin
 
 
-def model_scenario(model: Any, env_id: str, keywords: dict[str, Any]) -> Scenario:
+def model_scenario(model: BaseAlgorithm, env_id: str, keywords: dict[str, Any]) -> Scenario:
     # A wrapper may have flattened the observations that the origin tells of.
     form = {"observation": "dict" if isinstance(model.observation_space, spaces.Dict) else "flat"}
     if origins := checked_origins(model, keywords["users"]):
@@ -36,14 +37,14 @@ def model_scenario(model: Any, env_id: str, keywords: dict[str, Any]) -> Scenari
     return scenario
 
 
-def checked_origins(model: Any, users: str) -> list[Origin]:
+def checked_origins(model: BaseAlgorithm, users: str) -> list[Origin]:
     """The one that it was built on, and all that it has learned from. `users` are about to be played."""
     # Giving a model an environment clears its last observation, and only learning sets it again.
     if getattr(model, "env", None) is not None and getattr(model, "_last_obs", None) is not None:
-        model_history.note_all_environments(model)
+        note_all_environments(model)
     built_on = origin_of(model.observation_space)
     origins = [built_on] if built_on else []
-    origins += map(Origin.from_stored, _history(model).get("origins", ()))
+    origins += map(Origin.from_stored, history_of(model).get("origins", ()))
     if users != "train" and any(origin.keywords["users"] == users for origin in origins):
         raise InputError(f"The model was trained on the {users} users. Train it with users='train'.")
     if len({origin.fingerprint for origin in origins}) > 1:
@@ -54,7 +55,7 @@ def checked_origins(model: Any, users: str) -> list[Origin]:
     return origins
 
 
-def model_policy(model: Any) -> Policy:
+def model_policy(model: BaseAlgorithm) -> Policy:
     is_masked = takes_masks(model)
     normaliser, memory = _normaliser(model), None
 
@@ -68,14 +69,10 @@ def model_policy(model: Any) -> Policy:
     return act
 
 
-def _history(model: Any) -> dict[str, Any]:
-    return getattr(model, model_history.ATTRIBUTE, {})
-
-
-def _normaliser(model: Any) -> VecNormalize | None:
+def _normaliser(model: BaseAlgorithm) -> VecNormalize | None:
     """The one that it last learned under. Without a record of that, the one that it has now."""
-    history = _history(model)
-    attributes = history["normalisation"] if history else model_history.normalisation(model)
+    history = history_of(model)
+    attributes = history["normalisation"] if history else normalisation(model)
     if attributes is None:
         return None
     normaliser = VecNormalize.__new__(VecNormalize)  # as unpickling makes one, with no environment
@@ -83,8 +80,8 @@ def _normaliser(model: Any) -> VecNormalize | None:
     return normaliser
 
 
-def _check_it_saw_the_same(model: Any, envs: SpacesOnly) -> None:
-    if wrappers := _history(model).get("wrappers"):
+def _check_it_saw_the_same(model: BaseAlgorithm, envs: SpacesOnly) -> None:
+    if wrappers := history_of(model).get("wrappers"):
         raise InputError(
             f"The model learned from other observations or actions, through {', '.join(wrappers)}. Evaluate "
             "a function that does the same and then calls the model."
@@ -93,10 +90,9 @@ def _check_it_saw_the_same(model: Any, envs: SpacesOnly) -> None:
     same = model.observation_space == space and model.action_space == envs.action_space
     if same and _normaliser(model) is None:
         if last is not None:
-            same = (
-                {name: part[0] for name, part in last.items()} if isinstance(last, dict) else last[0]
-            ) in space
-        elif not _history(model) and not hasattr(model, "replay_buffer"):
+            first_row = {name: part[0] for name, part in last.items()} if isinstance(last, dict) else last[0]
+            same = first_row in space
+        elif not history_of(model) and not hasattr(model, "replay_buffer"):
             # Loading with an environment clears `last`. On-policy models keep this only under a VecNormalize.
             same = getattr(model, "_last_original_obs", None) is None
     if not same:
