@@ -37,6 +37,7 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job
     idle: list[loky.ProcessPoolExecutor] = []
     busy: dict[Future, tuple[Job, loky.ProcessPoolExecutor]] = {}  # each with its pool
     shared = tempfile.TemporaryDirectory(prefix="fairrec-shared-", ignore_cleanup_errors=True)
+    start = {"env": ONE_THREAD, "initializer": _serve, "initargs": (os.getpid(), shared.name)}
     try:
         while waiting or busy:
             while waiting and len(busy) < wanted:
@@ -48,7 +49,7 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job
                     )
                     wanted = len(busy)
                     break
-                pool = idle.pop() if idle else _new_pool(shared.name)
+                pool = idle.pop() if idle else loky.ProcessPoolExecutor(1, **start)
                 job = waiting.popleft()
                 busy[pool.submit(run_job, job)] = job, pool
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
@@ -71,10 +72,6 @@ def _short_of_descriptors() -> bool:
         return False
     limit = os.sysconf("SC_OPEN_MAX")  # -1 if there is none
     return 0 < limit < psutil.Process().num_fds() + _SPARE_DESCRIPTORS
-
-
-def _new_pool(shared: str) -> loky.ProcessPoolExecutor:
-    return loky.ProcessPoolExecutor(1, env=ONE_THREAD, initializer=_serve, initargs=(os.getpid(), shared))
 
 
 def _serve(driver: int, shared: str) -> None:

@@ -95,8 +95,7 @@ class Plan:
                     f"world and give its path as {name}=vectors/{SEED_MARK}.csv, or ask for one seed."
                 )
         for env in self.envs:
-            for name in EnvConfig.of(env, **keywords).part_names():
-                check_importable(name)
+            _check_importable(EnvConfig.of(env, **keywords))
             for entrant in self.entrants:
                 cls = agent_class(entrant.agent, task_of(env))
                 config = EnvConfig.of(env, **wanted_keywords(cls, keywords, entrant.options))
@@ -131,10 +130,8 @@ class Plan:
 
     def jobs(self) -> list[Job]:
         """World by world, so that a sweep that is cut short leaves whole worlds to compare."""
-        jobs = []
-        worlds = list(
-            product(range(self.first_world, self.first_world + self.seeds), self.envs, self.settings)
-        )
+        jobs, seeds = [], range(self.first_world, self.first_world + self.seeds)
+        worlds = list(product(seeds, self.envs, self.settings))
         with progress_bar(len(worlds), "Fitting worlds", "world") as bar:
             for seed, env, setting in worlds:
                 scenario = self.scenario(env, seed, setting)
@@ -169,8 +166,7 @@ class Plan:
             scenario.config.values() | wanted_keywords(cls, keywords, entrant.options)
         )
         own = Scenario.in_world(config, scenario.world)
-        for name in config.part_names():
-            check_importable(name)
+        _check_importable(config)
         if reason := refusal(cls, own.visible, entrant.options):
             raise InputError(reason)
         if shared.seed == self.first_world and entrant.options:
@@ -209,9 +205,10 @@ def users_classes(agent: str, options: Mapping[str, object]) -> list[str]:
     return [name for name in names if ":" in name and not user_code.is_ours(name)]
 
 
-def check_importable(name: str) -> None:
-    if user_code.is_scripts(name) or "<" in name:
-        raise InputError(f"Workers cannot import {name}. Define it at the top level of a module.")
+def _check_importable(config: EnvConfig) -> None:
+    for name in config.part_names():
+        if user_code.is_scripts(name) or "<" in name:
+            raise InputError(f"Workers cannot import {name}. Define it at the top level of a module.")
 
 
 def data_checksum(agent: str, options: Mapping[str, object], scenario: Scenario) -> str | None:
@@ -223,10 +220,8 @@ def data_checksum(agent: str, options: Mapping[str, object], scenario: Scenario)
 
 def _check_code(code: user_code.Digests) -> None:
     """A run must be of the code that its digests were made from, wherever it is made."""
-    if edited := user_code.edited_since_import(code):
-        raise InputError(
-            f"{', '.join(edited)} was edited after it was imported. Reload it, or restart Python."
-        )
+    if edited := ", ".join(user_code.edited_since_import(code)):
+        raise InputError(f"{edited} was edited after it was imported. Reload it, or restart Python.")
 
 
 def _portable(config: EnvConfig) -> Values:
@@ -236,10 +231,9 @@ def _portable(config: EnvConfig) -> Values:
 
 
 def _try_options(entrant: Entrant, scenario: Scenario) -> None:
+    cls = agent_class(entrant.agent, scenario.config.task)
     try:
-        agent = build_agent(
-            agent_class(entrant.agent, scenario.config.task), scenario, 0, entrant.options, "cpu"
-        )
+        agent = build_agent(cls, scenario, 0, entrant.options, "cpu")
         getattr(agent, "model", None)  # An SB3 agent hands its options on when its model is first wanted.
     except (TypeError, ValueError) as error:
         raise InputError(f"{entrant.label}: {error}") from error

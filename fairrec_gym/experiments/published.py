@@ -19,10 +19,9 @@ from fairrec_gym.report.variants import typed
 from fairrec_gym.settings import with_role
 
 _PACKAGE = Path(__file__).parents[1]
-# setup.cfg installs the repository's benchmarks/results as the first.
-FOLDER = (
-    _PACKAGE / "published" if (_PACKAGE / "published").is_dir() else _PACKAGE.parent / "benchmarks/results"
-)
+# setup.cfg installs the repository's benchmarks/results there.
+_INSTALLED = _PACKAGE / "published"
+FOLDER = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "benchmarks/results"
 _SETTINGS = ("keywords", "options", "results_version")
 _PLACE = ("env", "agent", "seed", "world", "steps", "results_version")  # A row and its key agree in these.
 

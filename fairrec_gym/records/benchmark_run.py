@@ -80,7 +80,7 @@ class BenchmarkRun:
     given: Values  # the user's own keywords, for the command that repeats the run
     given_options: Values
     published: bool
-    summary: dict[str, float]
+    summary: dict[str, int | float]  # With float alone, a count would be read back as 12.0.
     reads_hidden: bool
     missed_bound: bool
     own_vectors: bool

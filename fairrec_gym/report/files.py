@@ -44,14 +44,13 @@ def write_bench_files(
     """`user_groups` are by environment."""
     rows = run_rows(runs)
     boards = leaderboards(rows, layout.against)
-    made = [run for run in runs if not run.published]
-    grouped = {run: user_groups[run.key.env] for run in made if run.key.env in user_groups}
-    made = [_with_user_groups(run, grouped[run]) if run in grouped else run for run in made]
+    grouped = {run: user_groups[run.key.env] for run in runs if run.users and run.key.env in user_groups}
+    runs = [_with_user_groups(run, grouped[run]) if run in grouped else run for run in runs]
     storage.write_csv(folder / "results.csv", rows)
-    storage.write_csv(folder / "users.csv", part_rows(made, "users"))
-    storage.write_csv(folder / "groups.csv", part_rows(made, "groups"))
-    if any(run.items for run in made):
-        storage.write_csv(folder / "items.csv", part_rows(made, "items"))
+    storage.write_csv(folder / "users.csv", part_rows(runs, "users"))
+    storage.write_csv(folder / "groups.csv", part_rows(runs, "groups"))
+    if any(run.items for run in runs):
+        storage.write_csv(folder / "items.csv", part_rows(runs, "items"))
     markdown = markdown_page([leaderboard_table(board, layout.metrics) for board in boards])
     latex = latex_page([layout.latex_table(board) for board in boards], layout.columns)
     storage.write(folder / "leaderboard.md", markdown)

@@ -17,7 +17,7 @@ from fairrec_gym.report.variants import variant_text
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A leaderboard, and all that is told of it."""
+    """A leaderboard, and all that the report shows of it."""
 
     board: Leaderboard
     others: list[Leaderboard]  # its environment under each value of a varied keyword
@@ -41,9 +41,8 @@ class Section:
 
     @cached_property
     def by_user_group(self) -> ByUserGroup | None:
-        return (
-            ByUserGroup(self.board, self.runs, self.user_groups) if self.user_groups and self.runs else None
-        )
+        groups = self.user_groups
+        return ByUserGroup(self.board, self.runs, groups) if groups and self.runs else None
 
     @cached_property
     def plots(self) -> dict[str, Plot]:
