@@ -80,7 +80,7 @@ class Between(NamedTuple):
 class Parsed(NamedTuple):
     """A setting that can be spelt in several ways, which `parse` puts in one form."""
 
-    parse: Callable[[Any], object]
+    parse: Callable[..., object]
     expected: str
 
 
@@ -151,7 +151,7 @@ def _refuse_near_misses(cls: type) -> None:
 
 def check_fields(settings: Any) -> None:
     """Leaves each field of a dataclass in its plain type, so that 1 and 1.0 name the same cache entry."""
-    cls = type(settings)
+    cls: type = type(settings)
     is_ours = cls.__module__.startswith("fairrec_gym.")
     for setting in fields(settings):
         name, value = setting.name, getattr(settings, setting.name)
@@ -214,5 +214,5 @@ def _strictly(kind: type, low: float | None, high: float | None, value: object) 
 def _validator(kind: type, low: float | None, high: float | None) -> Callable[[object], object]:
     import pydantic  # Only now, so that an environment with our defaults starts without it.
 
-    limits = pydantic.Field(strict=True, ge=low, le=high)
-    return pydantic.TypeAdapter(Annotated[kind, limits]).validate_python
+    limited: Any = Annotated[kind, pydantic.Field(strict=True, ge=low, le=high)]
+    return pydantic.TypeAdapter(limited).validate_python

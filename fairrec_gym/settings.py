@@ -52,7 +52,7 @@ class PlaySettings(Part):
         return self.horizon * self.slate_size
 
 
-def _checked_attention(attention: object, size: int) -> list[float]:
+def _checked_attention(attention: list[float], size: int) -> list[float]:
     chances = list(attention) if isinstance(attention, list | tuple | np.ndarray) else [attention]
     for chance in chances:
         check_number("attention", chance, 0, 1)

@@ -23,7 +23,7 @@ Keywords = Annotated[
 Env = Annotated[str, typer.Option("--env", metavar="ID", help="An environment, such as FairRec-ML1M-v0.")]
 Steps = Annotated[int, typer.Option(help="An agent's budget of training steps.")]
 Budget = Annotated[
-    int | None, typer.Option(help="Training steps: 150,000 by default, or 1,000,000 on Launch.")
+    int | None, typer.Option(help="Training steps. By default the task's own: 150,000 on most.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
 Device = Annotated[str, typer.Option(help="Where torch runs: auto, cpu or cuda.")]
@@ -64,7 +64,7 @@ def parse_values(text: str) -> list[Any]:
         return [_parse_value(part.strip()) for part in text.split(",") if part.strip()]
 
 
-def _parse_value(text: str) -> Any:
+def _parse_value(text: str) -> object:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:
@@ -74,12 +74,12 @@ def _parse_value(text: str) -> Any:
     return values[0] if len(values) == 1 else values or text
 
 
-def print_json(results: Any) -> None:
+def print_json(results: object) -> None:
     """JSON has no infinity or NaN, so they are written as the text "inf" and as null."""
     print(json.dumps(_finite(results), indent=2))
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

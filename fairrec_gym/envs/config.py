@@ -46,7 +46,7 @@ class EnvConfig:
     world: WorldSettings
 
     @classmethod
-    def of(cls, env_id: str, /, **keywords: Any) -> EnvConfig:
+    def of(cls, env_id: str, /, **keywords: object) -> EnvConfig:
         """An id's preset, with `keywords` on top."""
         _refuse_fixed([name for name in FIXED_BY_ID if name in keywords])
         return cls.from_keywords(preset(env_id) | keywords)
@@ -80,7 +80,7 @@ class EnvConfig:
         config.task.check_keywords(play, world)
         return config
 
-    def but(self, **changes: Any) -> EnvConfig:
+    def but(self, **changes: object) -> EnvConfig:
         """With other values of some keywords. Another simulator drops this one's keywords."""
         dropped = self.world.simulator_part.keywords() if "simulator" in changes else []
         kept = {name: value for name, value in self.values().items() if name not in dropped}
@@ -136,7 +136,7 @@ class EnvConfig:
         keywords = {name: value for name, value in origin.keywords.items() if name not in withheld}
         return replace(origin, keywords=keywords, in_memory=sorted({*origin.in_memory, *withheld}))
 
-    def unusual(self) -> dict[str, Any]:
+    def unusual(self) -> dict[str, object]:
         """The keywords that differ from those of the bare id."""
         keywords, spec = self.keywords(), gymnasium.registry.get(self.env_id)
         bare = {name: keywords[name] for name in FIXED_BY_ID} | (spec.kwargs if spec else {})
@@ -153,7 +153,7 @@ class EnvConfig:
                     "item a step. Leave out slate_size=."
                 )
 
-    def _check_names(self, given: Mapping[str, Any]) -> None:
+    def _check_names(self, given: Mapping[str, object]) -> None:
         known = self.values()
         if unknown := [name for name in given if name not in known]:
             choices = ", ".join(sorted(known.keys() - set(FIXED_BY_ID)))

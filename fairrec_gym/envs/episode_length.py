@@ -8,8 +8,7 @@ import numpy as np
 
 from fairrec_gym.engine.schedule import Schedule
 from fairrec_gym.errors import InputError
-
-Splits = dict[str, np.ndarray]
+from fairrec_gym.world.split import Splits
 
 # An episode is like a training episode if it has this share of its visits.
 _ALIKE = 0.75

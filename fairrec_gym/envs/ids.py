@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from fairrec_gym.engine.task import Task
 
 
-def register_task(task: type[Task], name: str | None = None, version: int = 0, **keywords: Any) -> type[Task]:
+def register_task(
+    task: type[Task], name: str | None = None, version: int = 0, **keywords: object
+) -> type[Task]:
     """Registers `FairRec-DATA-NAME-v0` for every data set, and returns `task`, so it can be a decorator.
 
     Args:

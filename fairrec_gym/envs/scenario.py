@@ -35,7 +35,7 @@ class Scenario:
     origin: Origin
 
     @classmethod
-    def of(cls, env_id: str, /, **keywords: Any) -> Scenario:
+    def of(cls, env_id: str, /, **keywords: object) -> Scenario:
         return cls.load(EnvConfig.of(env_id, **keywords))
 
     @classmethod
@@ -61,7 +61,7 @@ class Scenario:
         return cls(config, replace(world, visible=visible), config.origin(whole))
 
     @classmethod
-    def matching(cls, origin: Origin, env_id: str | None, /, **keywords: Any) -> Scenario:
+    def matching(cls, origin: Origin, env_id: str | None, /, **keywords: object) -> Scenario:
         """The scenario that something was trained on. An id or keyword that means another is refused.
 
         Another `simulator=` is not: it changes who answers, and nothing that an agent may know.
@@ -102,7 +102,7 @@ class Scenario:
         return Scenario.in_world(replace(self.config, play=replace(self.config.play, **changes)), self.world)
 
 
-def _other_simulator(origin: Origin, keywords: dict[str, Any]) -> dict[str, Any]:
+def _other_simulator(origin: Origin, keywords: dict[str, object]) -> dict[str, object]:
     """`simulator=` with those of `keywords` that are its own, unless it is the one that was trained in."""
     if "simulator" not in keywords:
         return {}
@@ -114,7 +114,7 @@ def _other_simulator(origin: Origin, keywords: dict[str, Any]) -> dict[str, Any]
     }
 
 
-def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, Any]) -> EnvConfig:
+def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, object]) -> EnvConfig:
     trained, asked = origin.keywords, dict(keywords)
     if env_id is not None and (named := preset(env_id))["env_id"] != trained["env_id"]:
         # What the trained id presets and this one does not goes back to its default.
@@ -136,13 +136,13 @@ def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, Any
     return config
 
 
-def _refuse_differences(trained: dict[str, Any], asked: dict[str, Any], names: list[str]) -> None:
+def _refuse_differences(trained: dict[str, object], asked: dict[str, object], names: list[str]) -> None:
     for name in names:
         if name in asked and asked[name] != trained[name]:
             raise InputError(f"It was trained with {name}={trained[name]!r}, not {asked[name]!r}.")
 
 
-def visible(env_id: str, **keywords: Any) -> Visible:
+def visible(env_id: str, **keywords: object) -> Visible:
     """What an agent may know of a world, as a copy of its own.
 
     Args:

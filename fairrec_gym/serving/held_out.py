@@ -18,7 +18,7 @@ from fairrec_gym.harness.runs import Run, train_in
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.recommender import Recommender
-from fairrec_gym.world.build import answering_from
+from fairrec_gym.world.build import with_simulator_fitted_on
 from fairrec_gym.world.visible import Visible
 
 _MOST_USERS = 500
@@ -57,7 +57,7 @@ def trained_on(known: Ratings, run: Run) -> Agent:
         f"Training {record.agent} again, to test it on real ratings. --no-compare skips this.",
         file=sys.stderr,
     )
-    world = answering_from(known, run.scenario.world, run.scenario.config.world)
+    world = with_simulator_fitted_on(known, run.scenario.world, run.scenario.config.world)
     steps = record.steps if record.finished else max(record.steps_taken, 1)
     scenario = replace(run.scenario, world=world)
     try:

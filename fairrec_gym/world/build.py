@@ -30,8 +30,8 @@ from fairrec_gym.world.new_items import back_catalogue, hit_rates
 from fairrec_gym.world.offers import Offers
 from fairrec_gym.world.protocols import random_half
 from fairrec_gym.world.random_sample import random_hit_rate
-from fairrec_gym.world.settings import WorldSettings, default_simulator, of_world
-from fairrec_gym.world.split import SPLITS, assign_roles, shuffle_items
+from fairrec_gym.world.settings import WorldSettings, of_world
+from fairrec_gym.world.split import SPLITS, playable_users, shuffle_items
 from fairrec_gym.world.thin_sample import thin_sample
 from fairrec_gym.world.vectors import diversity_preference, fit_vectors, own_vectors, similarity_vectors
 from fairrec_gym.world.visible import Visible
@@ -187,7 +187,7 @@ def fit(prepared: Prepared, play: PlaySettings, task: Part, origin_of: Callable[
     )
 
 
-def answering_from(log: Ratings, world: World, settings: WorldSettings) -> World:
+def with_simulator_fitted_on(log: Ratings, world: World, settings: WorldSettings) -> World:
     """The same world, but with its simulator fitted on `log`, a part of the world's own."""
     model = _model(lambda: shuffle_items(load_log(settings)[0].ratings, world.seed), log, settings)
     return replace(world, answers=replace(world.answers, log=log, model=model))
@@ -225,19 +225,19 @@ def _cached_for(part: str, kind: str, key: object, build: Callable[[], Arrays]) 
 def _view(real: Ratings, settings: WorldSettings) -> Arrays:
     log = shuffle_items(real, settings.world_seed)
     visible = visible_part(log, settings)
-    roles = assign_roles(visible, settings.world_seed)
+    splits = playable_users(visible, settings.world_seed)
     if settings.cold_start is not None:
         visible = with_newcomers(
-            visible, roles, settings.cold_start, stream(settings.world_seed, "newcomers")
+            visible, splits, settings.cold_start, stream(settings.world_seed, "newcomers")
         )
     liked = visible.select(visible.liked)
-    if roles.left_out:
-        note = f"{roles.left_out:,} of {len(log.users):,} users are left out"
+    if left_out := len(log.users) - sum(map(len, splits.values())):
+        note = f"{left_out:,} of {len(log.users):,} users are left out"
         print(f"{note}: they have fewer than {MIN_LIKED} liked visible items.", file=sys.stderr)
     offers = settings.protocol_part.offers(visible, log)
     return {
         **pack(visible),
-        **roles.splits,
+        **splits,
         "liked_starts": liked.user_starts,
         "liked_items": liked.item_rows,
         "offer_starts": offers.starts,
@@ -266,9 +266,7 @@ def _answers(prepared: Prepared) -> Answers:
     settings = prepared.settings
     simulator, seed = settings.simulator_part, settings.world_seed
     real = cache(lambda: shuffle_items(prepared.dataset.ratings, seed))
-    name = settings.simulator or default_simulator(
-        settings.dataset, settings.protocol, settings.reading.feedback
-    )
+    name = settings.simulator_name
     log_key = [prepared.triples, seed, *settings.sampling, *settings.key(Role.WORLD)]
     log = unpack(cached("answers", log_key, lambda: pack(log_part(real(), settings))))
 

@@ -17,7 +17,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import platformdirs
@@ -42,7 +42,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FAIRREC_CACHE") or platformdirs.user_cache_dir("fairrec-gym")).expanduser()
 
 
-def cached(kind: str, key: Any, build: Callable[[], Arrays]) -> Arrays:
+def cached(kind: str, key: object, build: Callable[[], Arrays]) -> Arrays:
     """The read-only arrays stored under `key`, built first if they are missing or damaged."""
     entry = cache_folder() / f"{kind}-{digest(FORMAT, __version__, key)}.arrays"
     arrays = _open_entries.pop(entry, None) or _read(entry) or _build_once(entry, build)

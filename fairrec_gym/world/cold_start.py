@@ -6,10 +6,10 @@ import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.settings import MIN_LIKED
-from fairrec_gym.world.split import Roles
+from fairrec_gym.world.split import Splits
 
 
-def with_newcomers(visible: Ratings, roles: Roles, kept: int, rng: np.random.Generator) -> Ratings:
+def with_newcomers(visible: Ratings, splits: Splits, kept: int, rng: np.random.Generator) -> Ratings:
     """Leaves each validation and test user their first `kept` ratings.
 
     A log has no times here, so the order is drawn. It opens with two liked items, as a sign-up page would
@@ -17,7 +17,7 @@ def with_newcomers(visible: Ratings, roles: Roles, kept: int, rng: np.random.Gen
     """
     draws = rng.random(len(visible))
     opens = visible.liked & (_places(visible, draws + ~visible.liked) < MIN_LIKED)
-    is_newcomer = np.isin(visible.user_rows, np.r_[roles.splits["validation"], roles.splits["test"]])
+    is_newcomer = np.isin(visible.user_rows, np.r_[splits["validation"], splits["test"]])
     return visible.select(~is_newcomer | (_places(visible, draws - opens) < kept))
 
 

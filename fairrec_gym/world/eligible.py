@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +12,11 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.world.cache import read_only
 from fairrec_gym.world.offers import Offers
 
+if TYPE_CHECKING:
+    from fairrec_gym.data.reading.sources import TableSource
 
-def eligible_offers(offers: Offers, visible: Ratings, source: Any) -> Offers:
+
+def eligible_offers(offers: Offers, visible: Ratings, source: TableSource | None) -> Offers:
     """`source` is a file or frame of user and item. Ids that the log lacks are ignored."""
     if source is None:
         return offers

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def is_offered(offers: Offers, user: int, item: int) -> bool:
 
 
 @jit(cache=True)
-def mask(table: np.ndarray, value: Any, offers: Offers, users: np.ndarray, used: np.ndarray) -> None:
+def mask(table: np.ndarray, value: float, offers: Offers, users: np.ndarray, used: np.ndarray) -> None:
     """Sets `table[row, item] = value` for each item that is not offered to the row's user, or is `used`."""
     for row in range(len(table)):
         cells, first, last = table[row], offers.starts[users[row]], offers.starts[users[row] + 1]

@@ -26,7 +26,7 @@ class Protocol:
         offers: From the visible ratings and all real ratings to the `Offers`.
         simulator: The simulator that answers, unless `simulator=` names another.
         offers_visible: Whether the offers hold a user's visible items. The starting history is never shown.
-        splits_items: Whether three pools of items are new, for Launch. `visible` is then given the ratings
+        splits_items: Whether three pools of items are held out as new. `visible` is then given the ratings
             of the other items alone.
     """
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 
 from fairrec_gym import plugins
 from fairrec_gym.data.datasets import DATASETS, is_full_matrix
@@ -20,6 +20,7 @@ from fairrec_gym.world.new_items import WEIGHTS
 from fairrec_gym.world.protocols import PROTOCOLS, Protocol
 from fairrec_gym.world.thin_sample import DEFAULT_SKEW
 
+T = TypeVar("T")
 VECTORS, SOURCES = with_role(Role.FILE_PER_WORLD), with_role(Role.FILE)
 JUDGED_BY_FINGERPRINT = with_role(Role.MANY_SPELLINGS)
 # The fingerprint and the cache hold these, or what comes of them, in places of their own. Any other keyword
@@ -34,11 +35,11 @@ SEED_MARK = "{world_seed}"
 PARABOLA_DATASETS = ("ml-100k", "ml-1m", "coat", "yahoo-r3", "synthetic")
 
 
-def is_per_world(source: object) -> bool:
+def is_per_world(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike) and SEED_MARK in os.fspath(source)
 
 
-def of_world(source: Any, world_seed: int) -> Any:
+def of_world(source: T, world_seed: int) -> T | str:
     """Each world shows other ratings and needs its own vectors, so their path may hold its seed."""
     return os.fspath(source).replace(SEED_MARK, str(world_seed)) if is_per_world(source) else source
 
@@ -88,12 +89,13 @@ class WorldSettings(WorldKeywords):
         """From those of `keywords` that are its own."""
         protocol = keywords.get("protocol", cls.protocol)
         dataset = keywords.get("dataset", cls.dataset)
-        default = default_simulator(dataset, protocol, keywords.get("feedback"))
+        default = _default_simulator(dataset, protocol, keywords.get("feedback"))
         name = plugins.importable_name("simulator", keywords.get("simulator") or default)
         simulator = plugins.load("simulator", name, SIMULATORS)
         if not (isinstance(simulator, type) and issubclass(simulator, Simulator)):
             raise InputError(f"simulator={name!r} is not a subclass of fairrec_gym.Simulator.")
-        values = _among(keywords, WorldKeywords) | {"simulator": None if name == default else name}
+        values = _among(keywords, WorldKeywords)
+        values["simulator"] = None if name == default else name
         if is_full_matrix(dataset):
             sampling = {"sample_density": DATASETS[dataset].sample_density, "sample_skew": DEFAULT_SKEW}
             values |= {name: usual for name, usual in sampling.items() if values.get(name) is None}
@@ -122,7 +124,11 @@ class WorldSettings(WorldKeywords):
         return _protocol(self.protocol)
 
     @property
-    def group_weights(self) -> Any:
+    def simulator_name(self) -> str:
+        return self.simulator or _default_simulator(self.dataset, self.protocol, self.reading.feedback)
+
+    @property
+    def group_weights(self) -> object:
         """Where `weights` is about items, a group can expect a share that goes by its size."""
         return "size" if self.protocol_part.splits_items else self.weights
 
@@ -146,7 +152,7 @@ class WorldSettings(WorldKeywords):
         return [abs(value) for value in (self.sample_density, self.sample_skew) if value is not None]
 
 
-def default_simulator(dataset: str, protocol: str, feedback: str | None) -> str:
+def _default_simulator(dataset: str, protocol: str, feedback: str | None) -> str:
     own = "implicit" if feedback == "implicit" else _protocol(protocol).simulator
     return "real" if is_full_matrix(dataset) else own
 

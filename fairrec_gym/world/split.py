@@ -1,8 +1,6 @@
-"""The random choices of a world that need no fitting: the order of the items, and the users' roles."""
+"""The random choices of a world that need no fitting: the order of the items, and the split of the users."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from fairrec_gym.draws import stream
 from fairrec_gym.errors import InputError
 from fairrec_gym.settings import MIN_LIKED
 
+Splits = dict[str, np.ndarray]  # users' rows, in random order
 SPLITS = ("train", "validation", "test")
 FEW_TEST_USERS = 100
 
@@ -20,21 +19,14 @@ def shuffle_items(ratings: Ratings, world_seed: int) -> Ratings:
     return ratings.with_item_order(stream(world_seed, "items").permutation(len(ratings.items)))
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The rows of the users who can be played, by split and in random order."""
-
-    splits: dict[str, np.ndarray]
-    left_out: int
-
-
-def split_users(users: int, world_seed: int) -> dict[str, np.ndarray]:
+def split_users(users: int, world_seed: int) -> Splits:
     """Everybody's rows, whether they can be played or not."""
     order = stream(world_seed, "users").permutation(users).astype(np.int32)
     return dict(zip(SPLITS, np.split(order, [round(0.7 * users), round(0.8 * users)]), strict=True))
 
 
-def assign_roles(visible: Ratings, world_seed: int) -> Roles:
+def playable_users(visible: Ratings, world_seed: int) -> Splits:
+    """Those of `split_users` who have enough liked items to be played."""
     users = len(visible.users)
     playable = np.bincount(visible.user_rows[visible.liked], minlength=users) >= MIN_LIKED
     splits = {name: rows[playable[rows]] for name, rows in split_users(users, world_seed).items()}
@@ -45,4 +37,4 @@ def assign_roles(visible: Ratings, world_seed: int) -> Roles:
             f"items (rated {visible.scale.liked:g} or more) among their visible ratings, which makes "
             f"{sizes} users. Add users or ratings, or lower liked=."
         )
-    return Roles(splits, int(users - playable.sum()))
+    return splits

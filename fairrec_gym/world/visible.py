@@ -40,9 +40,10 @@ class Visible:
 
     def copy(self) -> Visible:
         """With arrays of its own. Torch and `np.add.at` write even to an array that is marked read-only."""
-        arrays = {name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        own = {name: deepcopy(getattr(self, name)) for name in ("splits", "play", "task", "origin")}
-        return replace(self, **arrays | own, ratings=self.ratings.copy(), titles=dict(self.titles))
+        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        own = {name: getattr(self, name).copy() for name in (*arrays, "ratings", "titles")}
+        own |= {name: deepcopy(getattr(self, name)) for name in ("splits", "play", "task", "origin")}
+        return replace(self, **own)
 
     @property
     def fingerprint(self) -> str:
