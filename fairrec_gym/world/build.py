@@ -88,11 +88,14 @@ class Prepared:
         return len(self.ratings.users) - sum(map(len, self.splits.values()))
 
 
-def prepare(settings: WorldSettings, dataset: Dataset, triples: str, steps: int) -> Prepared:
+def prepare(
+    settings: WorldSettings, dataset: Dataset, triples: str, steps: int, uses_cache: bool = True
+) -> Prepared:
     """Refuses whatever can be refused. `steps` is the number of items that every user must be open to."""
     seed, protocol = settings.world_seed, settings.protocol
     view_key = [triples, seed, protocol, *_code(protocol), *settings.sampling, *settings.key(Role.VIEW)]
-    view = _cached_for(protocol, "view", view_key, lambda: _view(dataset.ratings, settings))
+    build = partial(_view, dataset.ratings, settings)
+    view = _cached_for(protocol, "view", view_key, build) if uses_cache else build()
     ratings = unpack(view)
     offers = Offers(view["offer_starts"], view["offer_items"], bool(view["offers_allow"][0]))
     offers = eligible_offers(offers, ratings, settings.eligible)

@@ -17,12 +17,12 @@ from fairrec_gym.world.settings import WorldSettings
 
 
 def describe_log(settings: WorldSettings, steps: int) -> dict[str, Any]:
-    """Refuses whatever building the world would."""
+    """Refuses whatever building the world would, and writes nothing."""
     dataset = read_dataset(settings)  # afresh, since the cache does not hold its columns
     ratings = dataset.ratings
     if isinstance(settings.simulator_part, ImplicitFeedback):
         settings.simulator_part.check(ratings)
-    prepared = prepare(settings, dataset, ratings.digest(), steps)
+    prepared = prepare(settings, dataset, ratings.digest(), steps, uses_cache=False)
     suppliers, names, titles = prepared.suppliers, prepared.group_names, prepared.own_titles
     by_genre = suppliers is None and settings.groups == "genre"
     is_built_in = isinstance(settings.user_groups, str) and settings.user_groups in BUILT_IN
