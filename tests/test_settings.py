@@ -68,7 +68,7 @@ def test_each_keyword_decides_one_thing_and_says_what():
 
 
 def test_an_id_with_our_defaults_needs_no_pydantic():
-    code = "from fairrec_gym.envs.config import EnvConfig; EnvConfig.of('FairRec-ML1M-Platform-v0')"
+    code = "from fairrec_gym.envs.config import Settings; Settings.of('FairRec-ML1M-Platform-v0')"
     subprocess.run(
         [sys.executable, "-c", f"{code}; import sys; sys.exit('pydantic' in sys.modules)"], check=True
     )

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.stats import kendalltau
 
 from fairrec_gym.audit.accuracy import BANDS
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.evaluation.metrics import summarise
@@ -106,12 +106,12 @@ def band_errors(rows: pd.DataFrame) -> np.ndarray:
     return hit_rates("simulated") - hit_rates("real")
 
 
-def _matrix_pair(config: EnvConfig, skew: float) -> tuple[Scenario, World]:
+def _matrix_pair(config: Settings, skew: float) -> tuple[Scenario, World]:
     simulated = Scenario.load(config.but(sample_skew=skew))
     return simulated, Scenario.load(simulated.config.but(simulator="real")).world
 
 
-def _logged_pair(config: EnvConfig) -> tuple[Scenario, World] | None:
+def _logged_pair(config: Settings) -> tuple[Scenario, World] | None:
     if config.world.protocol_part.visible is not random_half:  # Its agents have seen what `logged` hides.
         return None
     try:

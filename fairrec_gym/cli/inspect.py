@@ -15,11 +15,11 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show what was understood of a log and its groups, before anything is fitted."""
-    from fairrec_gym.envs.config import EnvConfig
+    from fairrec_gym.envs.config import Settings
     from fairrec_gym.world.split import FEW_TEST_USERS
     from fairrec_gym.world.summary import describe_log
 
-    config = EnvConfig.of(env, **env_keywords(keywords))
+    config = Settings.of(env, **env_keywords(keywords))
     facts = describe_log(config.world, config.items_needed)
     if facts["test_users"] < FEW_TEST_USERS:
         typer.echo(f"warning: {facts['test_users']} test users are too few to rank agents by.", err=True)

@@ -38,7 +38,7 @@ RESERVED = {
 
 
 @dataclass(frozen=True, eq=False)
-class EnvConfig:
+class Settings:
     env_id: str
     task_name: str
     task: Task
@@ -46,20 +46,20 @@ class EnvConfig:
     world: WorldSettings
 
     @classmethod
-    def of(cls, env_id: str, /, **keywords: object) -> EnvConfig:
+    def of(cls, env_id: str, /, **keywords: object) -> Settings:
         """An id's preset, with `keywords` on top."""
         _refuse_fixed([name for name in FIXED_BY_ID if name in keywords])
         return cls.from_keywords(preset(env_id) | keywords)
 
     @classmethod
-    def from_make(cls, keywords: Mapping[str, Any]) -> EnvConfig:
+    def from_make(cls, keywords: Mapping[str, Any]) -> Settings:
         """From what `gym.make` passes, in which the id's preset and the user's keywords are already one."""
         if spec := gymnasium.registry.get(keywords.get("env_id", "")):
             _refuse_fixed([name for name in FIXED_BY_ID if keywords.get(name) != spec.kwargs.get(name)])
         return cls.from_keywords(keywords)
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> EnvConfig:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Settings:
         """A keyword that is not among them takes its default."""
         task_name = keywords.get("task", "single")
         task = task_class(keywords)
@@ -80,11 +80,11 @@ class EnvConfig:
         config.task.check_keywords(play, world)
         return config
 
-    def but(self, **changes: object) -> EnvConfig:
+    def but(self, **changes: object) -> Settings:
         """With other values of some keywords. Another simulator drops this one's keywords."""
         dropped = self.world.simulator_part.keywords() if "simulator" in changes else []
         kept = {name: value for name, value in self.values().items() if name not in dropped}
-        return EnvConfig.from_keywords(kept | changes)
+        return Settings.from_keywords(kept | changes)
 
     @property
     def items_needed(self) -> int:
@@ -142,7 +142,7 @@ class EnvConfig:
         bare = {name: keywords[name] for name in FIXED_BY_ID} | (spec.kwargs if spec else {})
         if self.world.dataset == "custom":
             bare |= {"ratings": ""}
-        usual = EnvConfig.from_keywords(bare | {"env_id": self.env_id}).keywords()
+        usual = Settings.from_keywords(bare | {"env_id": self.env_id}).keywords()
         return {name: value for name, value in keywords.items() if value != usual.get(name)}
 
     def _check_slates(self) -> None:

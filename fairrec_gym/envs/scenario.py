@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from fairrec_gym.engine import meter
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.episode_length import alike_visits, check_alike
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError
@@ -22,7 +22,7 @@ from fairrec_gym.world.settings import SOURCES, VECTORS, WorldSettings, of_world
 from fairrec_gym.world.visible import Visible
 
 
-def load_world(config: EnvConfig) -> World:
+def load_world(config: Settings) -> World:
     """With the task as it was given. `Scenario.in_world` fills in the defaults that depend on the world."""
     prepared = prepare(config.world, *load_log(config.world), config.items_needed)
     return fit(prepared, config.play, config.task, config.visible_origin)
@@ -30,16 +30,16 @@ def load_world(config: EnvConfig) -> World:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scenario:
-    config: EnvConfig
+    config: Settings
     world: World  # Its visible part holds the task and the keywords.
     origin: Origin
 
     @classmethod
     def of(cls, env_id: str, /, **keywords: object) -> Scenario:
-        return cls.load(EnvConfig.of(env_id, **keywords))
+        return cls.load(Settings.of(env_id, **keywords))
 
     @classmethod
-    def load(cls, config: EnvConfig, is_stored: bool = False) -> Scenario:
+    def load(cls, config: Settings, is_stored: bool = False) -> Scenario:
         """`is_stored` settings are those of something that is trained already, and are taken as they are."""
         world = load_world(config)
         meter.check_seen(world.identity, config.world.world_seed)
@@ -49,7 +49,7 @@ class Scenario:
         return scenario
 
     @classmethod
-    def in_world(cls, config: EnvConfig, world: World) -> Scenario:
+    def in_world(cls, config: Settings, world: World) -> Scenario:
         """`world` is the one that `config` names."""
         task, play = config.task.settled_in(replace(world.visible, play=config.play))
         if config.task.visits is None:
@@ -114,7 +114,7 @@ def _other_simulator(origin: Origin, keywords: dict[str, object]) -> dict[str, o
     }
 
 
-def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, object]) -> EnvConfig:
+def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, object]) -> Settings:
     trained, asked = origin.keywords, dict(keywords)
     if env_id is not None and (named := preset(env_id))["env_id"] != trained["env_id"]:
         # What the trained id presets and this one does not goes back to its default.
@@ -128,7 +128,7 @@ def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, obj
         file = of_world(trained[name], trained["world_seed"]) if name in VECTORS else trained[name]
         if file and Path(file).is_absolute() and not Path(file).exists():
             raise InputError(f"It was trained with {file}, which is gone. Give its new place as {name}=.")
-    config = EnvConfig.from_keywords(trained | asked)
+    config = Settings.from_keywords(trained | asked)
     # The world's other keywords may be spelt in many ways, so the fingerprint judges those.
     fixed = ["protocol", "simulator", "world_seed", *config.play.keywords(), *config.task.keywords()]
     defaults = type(config.task)().settings() | type(config.play)().settings() | {"simulator": None}

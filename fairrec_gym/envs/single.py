@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.envs.base import BatchedEpisodes, SettableGenerator, chosen_user
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.info import EVERY_STEP, FIELDS, LAST_STEP, batch_info, row_infos
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.model_history import note_if_learning
@@ -40,7 +40,7 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
             raise NotOffered(f"render_mode={render_mode!r} is not known. Choose from: ansi, human.")
         if "frameskip" in keywords:  # TorchRL looks for these very words.
             raise NotOffered("Got an unexpected keyword argument 'frameskip'. No step can be skipped.")
-        scenario = scenario or Scenario.load(EnvConfig.from_make(keywords))
+        scenario = scenario or Scenario.load(Settings.from_make(keywords))
         self.batch, self.origin, self.render_mode = Batch(scenario.world, 1), scenario.origin, render_mode
         self.observation_space = observation_space(self.batch.layout, self.origin)
         self.action_space = taking_masks(self.batch.action_space)

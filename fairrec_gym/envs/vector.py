@@ -14,7 +14,7 @@ from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.state import STEP
 from fairrec_gym.envs.base import ManyEpisodes, SettableGenerator, chosen_user
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.info import AT_THE_END, batch_info
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.observations import observation_space
@@ -42,7 +42,7 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
         mode = autoreset_mode.value if isinstance(autoreset_mode, AutoresetMode) else autoreset_mode
         check_choice("autoreset_mode", mode, _MODES)
         check_choice("render_mode", render_mode, [None, "ansi"])
-        scenario = scenario or Scenario.load(EnvConfig.from_make(keywords))
+        scenario = scenario or Scenario.load(Settings.from_make(keywords))
         self.batch, self.origin = Batch(scenario.world, num_envs), scenario.origin
         self.num_envs, self.render_mode = num_envs, render_mode
         self.autoreset_mode = AutoresetMode(mode)  # TorchRL reads it here, and Gymnasium in `metadata`.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from fairrec_gym import __version__, plugins
-from fairrec_gym.envs.config import RESERVED, EnvConfig, task_of
+from fairrec_gym.envs.config import RESERVED, Settings, task_of
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.experiments import loaded_code
@@ -95,10 +95,10 @@ class Plan:
                     f"world and give its path as {name}=vectors/{SEED_MARK}.csv, or ask for one seed."
                 )
         for env in self.envs:
-            _check_importable(EnvConfig.of(env, **keywords))
+            _check_importable(Settings.of(env, **keywords))
             for entrant in self.entrants:
                 cls = agent_class(entrant.agent, task_of(env))
-                config = EnvConfig.of(env, **wanted_keywords(cls, keywords, entrant.options))
+                config = Settings.of(env, **wanted_keywords(cls, keywords, entrant.options))
                 _check_code(self._code[entrant.label] | config.code())
 
     @cached_property
@@ -162,7 +162,7 @@ class Plan:
     def _job(self, shared: WorldKey, scenario: Scenario, entrant: Entrant) -> Job:
         keywords = {**self.keywords, **shared.setting, **entrant.keywords(scenario.visible)}
         cls = agent_class(entrant.agent, scenario.config.task)
-        config = EnvConfig.from_keywords(
+        config = Settings.from_keywords(
             scenario.config.values() | wanted_keywords(cls, keywords, entrant.options)
         )
         own = Scenario.in_world(config, scenario.world)
@@ -205,7 +205,7 @@ def users_classes(agent: str, options: Mapping[str, object]) -> list[str]:
     return [name for name in names if ":" in name and not user_code.is_ours(name)]
 
 
-def _check_importable(config: EnvConfig) -> None:
+def _check_importable(config: Settings) -> None:
     for name in config.part_names():
         if user_code.is_scripts(name) or "<" in name:
             raise InputError(f"Workers cannot import {name}. Define it at the top level of a module.")
@@ -224,7 +224,7 @@ def _check_code(code: user_code.Digests) -> None:
         raise InputError(f"{edited} was edited after it was imported. Reload it, or restart Python.")
 
 
-def _portable(config: EnvConfig) -> Values:
+def _portable(config: Settings) -> Values:
     """Files go by their names alone: the world's fingerprint judges what is in them, wherever they lie."""
     keywords = {name: value for name, value in config.keywords().items() if name not in _PER_RUN}
     return keywords | {name: Path(keywords[name]).name for name in SOURCES if keywords.get(name)}

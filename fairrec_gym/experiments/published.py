@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairrec_gym.envs.config import EnvConfig, task_of
+from fairrec_gym.envs.config import Settings, task_of
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
 from fairrec_gym.harness.registry import ITS_OWN, agent_class, is_ours, wanted_keywords
@@ -75,7 +75,7 @@ def _resolved(key: RunKey, keywords: Values) -> Values | None:
     """Every keyword, with the defaults filled in. None for a row whose keywords this release refuses."""
     try:
         cls = agent_class(key.agent, task_of(key.env))
-        config = EnvConfig.of(key.env, **wanted_keywords(cls, keywords, key.options))
+        config = Settings.of(key.env, **wanted_keywords(cls, keywords, key.options))
     except InputError:
         return None
     return {name: value for name, value in config.keywords().items() if name not in with_role(Role.LABELS)}

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
@@ -61,7 +61,7 @@ def run_on_ray(jobs: Sequence[Job], address: str, workers: int | None) -> Genera
             while waiting and len(busy) < (workers or len(jobs)):
                 job = waiting.pop()
                 if (name := (job.key.world, job.key.names)) not in worlds:
-                    worlds[name] = ray.put(Scenario.load(EnvConfig.from_keywords(job.keywords)).world)
+                    worlds[name] = ray.put(Scenario.load(Settings.from_keywords(job.keywords)).world)
                 busy[remote.remote(job, worlds[name])] = job
             (done,), _ = ray.wait(list(busy))
             try:

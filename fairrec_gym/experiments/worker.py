@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec_gym import __version__, plugins
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.user_fairness import per_user
@@ -72,7 +72,7 @@ def _run(job: Job, world: World | None) -> BenchmarkRun:
     if key.version != __version__:
         raise InputError(f"This worker has fairrec-gym {__version__}, and the sweep {key.version}.")
     plugins.search_working_folder()
-    config = EnvConfig.from_keywords(job.keywords)
+    config = Settings.from_keywords(job.keywords)
     agent_class(key.agent, config.task)
     code = key.code if job.runs_here else agent_code(key.agent) | predictor_code(options)
     if edited := user_code.changed(key.code, code | config.code()):

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.world.summary import describe_log
 from tests.logs import CUSTOM, small_log
 
@@ -27,7 +27,7 @@ def inspect(write):
         for name, value in ({"ratings": small_log().astype({"rating": int})} | keywords).items():
             is_frame = isinstance(value, pd.DataFrame)
             keywords[name] = write(value.to_csv(index=False), f"{name}.csv") if is_frame else value
-        return describe_log(EnvConfig.of(CUSTOM, **keywords).world, 1)
+        return describe_log(Settings.of(CUSTOM, **keywords).world, 1)
 
     return describe
 

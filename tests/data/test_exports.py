@@ -11,7 +11,7 @@ import pytest
 import fairrec_gym
 from fairrec_gym.data.files import read_interactions, read_log
 from fairrec_gym.data.read_options import ReadOptions
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.errors import InputError
 from fairrec_gym.records.origin import Origin
 from fairrec_gym.world.log import load_log
@@ -151,7 +151,7 @@ def test_a_folder_of_parquet_files_is_one_log_and_a_new_part_is_seen(write, tmp_
     write(LOG[:100].to_parquet(), folder / "part-0.parquet")
     write(LOG[100:].to_parquet(), folder / "_temporary/part-1.parquet")
     write("", folder / "_SUCCESS")
-    settings = EnvConfig.of(CUSTOM, ratings=folder, rating_scale=(1, 5)).world
+    settings = Settings.of(CUSTOM, ratings=folder, rating_scale=(1, 5)).world
     assert load_log(settings)[1] == digest(LOG[:100], rating_scale=(1, 5))
     halves = LOG[100:].assign(rating=4.5)
     write(halves.to_parquet(), folder / "part-1.parquet")

@@ -9,7 +9,7 @@ import envs_registry
 import fairrec_gym
 from fairrec_gym.data.datasets import load_dataset
 from fairrec_gym.data.formats import read_steam, read_xwines
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.errors import InputError
 from fairrec_gym.world.summary import describe_log
 from tests.logs import SYNTHETIC
@@ -53,7 +53,7 @@ def test_a_damaged_file_is_refused(read, text, write):
 )
 def test_each_supplier_is_owed_its_share_of_the_items(data, name, counts, real_data):
     real_data(name)
-    facts = describe_log(EnvConfig.of(f"FairRec-{data}-Platform-v0").world, 15)
+    facts = describe_log(Settings.of(f"FairRec-{data}-Platform-v0").world, 15)
     assert (facts["ratings"], facts["users"], facts["items"], len(facts["groups"])) == counts
     assert all(group["target"] == pytest.approx(group["items"] / counts[2]) for group in facts["groups"])
     visible, suppliers = fairrec_gym.visible(f"FairRec-{data}-v0"), load_dataset(name).suppliers
@@ -64,7 +64,7 @@ def test_each_supplier_is_owed_its_share_of_the_items(data, name, counts, real_d
 
 @pytest.mark.parametrize("task", ["", "-Platform", "-Engagement", "-Slate", "-Popularity"])
 def test_every_task_but_popularity_takes_the_suppliers(task):
-    world = EnvConfig.of(f"FairRec-XWines{task}-v0").world
+    world = Settings.of(f"FairRec-XWines{task}-v0").world
     assert (world.groups, world.weights) == (
         ("popularity", None) if task == "-Popularity" else ("supplier", "size")
     )
@@ -77,4 +77,4 @@ def test_a_task_of_ones_own_keeps_the_groups_that_it_presets():
 
 def test_other_data_has_no_suppliers():
     with pytest.raises(InputError, match="Only Steam and X-Wines"):
-        describe_log(EnvConfig.of(SYNTHETIC, groups="supplier").world, 15)
+        describe_log(Settings.of(SYNTHETIC, groups="supplier").world, 15)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fairrec_gym.data.ratings import FIVE_STARS, Ratings
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.evaluation import rollout
@@ -43,7 +43,7 @@ def scenario_of(task="", targets=(0.5, 0.5), **keywords):
         targets=array(targets, np.float64),
         splits=dict.fromkeys(world.visible.splits, array([0], np.int32)),
     )
-    config = EnvConfig.of(synthetic(task), **{"horizon": 4, "history": 3, "action": "item"} | keywords)
+    config = Settings.of(synthetic(task), **{"horizon": 4, "history": 3, "action": "item"} | keywords)
     offers = config.world.protocol_part.offers(seen, everything)
     world = replace(
         world,

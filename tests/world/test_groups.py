@@ -5,7 +5,7 @@ import pytest
 import fairrec_gym
 from fairrec_gym import InputError
 from fairrec_gym.data import side_files
-from fairrec_gym.envs.config import EnvConfig
+from fairrec_gym.envs.config import Settings
 from fairrec_gym.records.origin import Origin
 from fairrec_gym.world.summary import describe_log
 from tests.logs import CUSTOM, SYNTHETIC, small_log
@@ -63,7 +63,7 @@ def test_groups_that_cannot_be_used_are_refused(groups, message):
 
 def inspected(env_id=CUSTOM, **keywords):
     log = {"ratings": small_log()} if env_id == CUSTOM and "ratings" not in keywords else {}
-    return describe_log(EnvConfig.of(env_id, **log, **keywords).world, 1)
+    return describe_log(Settings.of(env_id, **log, **keywords).world, 1)
 
 
 def sizes(facts):
