@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 import pandas as pd
+from pydantic import PlainValidator
 
 from fairrec_gym.audit import accuracy
 from fairrec_gym.audit.transfer import Trial, measure_transfer
@@ -21,7 +22,8 @@ from fairrec_gym.world.log import read_dataset
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.split import shuffle_items
 
-_STORE = storage.Store(storage.Document, "Run the audit again.", migrations.AUDITS)
+# A table, which is stored as a list of rows.
+Rows = Annotated[pd.DataFrame, PlainValidator(lambda rows: Rows(rows))]
 # Of a full matrix: enough to measure a hit rate to within a point.
 _RANDOM_PAIRS = 20_000
 
@@ -31,28 +33,27 @@ class Audit:
     env: str
     world: str
     rmse: dict[str, float]  # of "pmf", and under "bpmf" of the simulator
-    by_count: pd.DataFrame | None  # of the world's own fit, with any correction of selection bias
-    hit_rates: pd.DataFrame
-    histogram: pd.DataFrame
-    calibration: pd.DataFrame
+    by_count: Rows | None  # of the world's own fit, with any correction of selection bias
+    hit_rates: Rows
+    histogram: Rows
+    calibration: Rows
     selection: dict[str, float] | None  # where the data set has items that were shown at random
-    shifts: pd.DataFrame | None  # where it has none
-    transfer: pd.DataFrame | None  # the rows of `measure_transfer`
+    shifts: Rows | None  # where it has none
+    transfer: Rows | None  # the rows of `measure_transfer`
 
     def as_json(self) -> dict[str, object]:
-        return {
-            name: p.to_dict("records") if isinstance(p, pd.DataFrame) else p for name, p in vars(self).items()
-        }
+        tables = {name: part for name, part in vars(self).items() if isinstance(part, pd.DataFrame)}
+        return vars(self) | {name: table.to_dict("records") for name, table in tables.items()}
 
     def write(self, path: Path) -> None:
         _STORE.write(path, self.as_json())
 
-    @classmethod
-    def read(cls, path: Path) -> Audit:
-        parts: Any = {
-            name: pd.DataFrame(p) if isinstance(p, list) else p for name, p in _STORE.read(path).items()
-        }
-        return cls(**parts)
+    @staticmethod
+    def read(path: Path) -> Audit:
+        return _STORE.read(path)
+
+
+_STORE = storage.Store(Audit, "Run the audit again.", migrations.AUDITS)
 
 
 def audit_world(scenario: Scenario, trial: Trial | None) -> Audit:

@@ -64,7 +64,7 @@ class Simulator(Part):
         """What a bored user gives, if that is not the log's highest rating that is no hit."""
         return None
 
-    def compiled(self, model: Model) -> Any:
+    def compiled(self, model: Model) -> tuple | None:
         """A named tuple whose `simulate(row, step)` sets `step.rating`, to be compiled into the step."""
         return None
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -51,7 +50,7 @@ class _Fit:
 _FITS = storage.Store(_Fit, "Delete it, and that fit is made again.")
 
 
-def constant_weight(visible: Visible) -> dict[str, Any]:
+def constant_weight(visible: Visible) -> dict[str, object]:
     """As much fairness as eta asks for on average, but the same for everyone."""
     return {"fairness_weight": float(visible.diversity[visible.splits["train"]].mean())}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Generic, TypeVar
 
 import pandas as pd
 
@@ -32,9 +32,9 @@ RESULTS_VERSION = 1  # raise it when the same settings would give other results
 
 
 @dataclass(frozen=True)
-class _Finished:
+class _Finished(Generic[Result]):
     settings: Mapping[str, object]
-    result: Any  # JSON, of whatever shape the run gave
+    result: Result
 
 
 _RUNS = Store(_Finished, "Delete it, and that run is made again.")

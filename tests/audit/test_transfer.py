@@ -77,3 +77,9 @@ def test_without_real_answers_to_compare_with_there_are_no_rows(keywords):
 def test_a_trial_that_says_nothing_is_refused(agent, message):
     with pytest.raises(InputError, match=message):
         Trial([agent])
+
+
+def test_an_audit_that_lacks_a_part_is_named_as_damaged(tmp_path):
+    (tmp_path / "audit.json").write_text('{"format": 3, "env": "FairRec-Jester-v0"}')
+    with pytest.raises(InputError, match=r"audit.json is damaged \(world"):
+        Audit.read(tmp_path / "audit.json")
