@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from gymnasium import spaces
 
 from fairrec_gym.engine.observations import ObservationLayout
@@ -13,7 +15,7 @@ class ObservationParts(spaces.Dict):
 
 
 @spaces.flatten_space.register
-def _flatten(space: ObservationParts) -> spaces.Box:
+def _flatten(space: ObservationParts) -> Any:
     flat = spaces.flatten_space.dispatch(spaces.Dict)(space)
     vars(flat)["fairrec_origin"] = getattr(space, "fairrec_origin", None)
     return flat
