@@ -16,7 +16,8 @@ from fairrec_gym.engine.availability import contains
 
 Episodes = Sequence[np.ndarray]  # the user of each visit, for each episode
 
-FEWEST_VISITS, MOST_VISITS = 20, 1000  # that share a ledger
+FEWEST_VISITS = 20  # that share a ledger
+MOST_VISITS = 1000
 _STEPS_PER_GROUP = 4
 
 

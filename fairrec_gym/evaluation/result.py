@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,6 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.evaluation import by_item, metrics
 from fairrec_gym.evaluation.user_fairness import group_means, user_gaps
 from fairrec_gym.gaps import Gap
-from fairrec_gym.world.split import FEW_TEST_USERS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,8 +39,6 @@ class Result:
     @classmethod
     def of(cls, played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Result:
         visible, steps = scenario.visible, played.steps
-        if visible.play.users == "test" and (count := len(visible.splits["test"])) < FEW_TEST_USERS:
-            warnings.warn(f"This world has only {count} test users, too few to rank agents by.", stacklevel=3)
         run = Outcome(played, visible)
         items = visible.item_ids[steps["item"]].tolist()
         shown = {

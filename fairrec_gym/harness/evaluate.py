@@ -17,7 +17,7 @@ from fairrec_gym.evaluation.result import Result
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import MADE_BY, Agent
 from fairrec_gym.harness.registry import fixed_form, wanted_keywords
-from fairrec_gym.harness.scoring import play_agent
+from fairrec_gym.harness.scoring import play_agent, result_of
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import KEYWORDS, with_role
 from fairrec_gym.world.visible import Visible
@@ -44,14 +44,14 @@ def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
         origin = replace(agent.visible.origin, keywords=agent.visible.origin.keywords | form)
         scenario = Scenario.matching(origin, env_id, **keywords)
         if subject is agent:
-            return Result.of(play_agent(scenario, agent), scenario, agent.reads_hidden)
+            return result_of(play_agent(scenario, agent), scenario, agent.reads_hidden)
         played = Player(scenario, lambda: subject, agent).score(is_fresh=False)
-        return Result.of(played, scenario, agent.reads_hidden)
+        return result_of(played, scenario, agent.reads_hidden)
     if _is_model(subject):
         from fairrec_gym.harness.sb3.model import model_policy, model_scenario
 
         scenario = model_scenario(subject, env_id, keywords)
-        return Result.of(Player(scenario, lambda: model_policy(subject)).score(), scenario)
+        return result_of(Player(scenario, lambda: model_policy(subject)).score(), scenario)
     if isinstance(subject, type) or not callable(subject):
         raise InputError(f"Expected an agent, an SB3 model or a function, not {subject!r}. See also train().")
     scenario = Scenario.of(env_id, **keywords)
@@ -59,7 +59,7 @@ def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
     _check_what_it_holds(held, scenario)
     policy = _with_context(subject)
     played = Player(scenario, lambda: policy).score(is_fresh=False)
-    return Result.of(played, scenario, any(isinstance(part, Agent) and part.reads_hidden for part in held))
+    return result_of(played, scenario, any(isinstance(part, Agent) and part.reads_hidden for part in held))
 
 
 def _is_model(subject: object) -> TypeGuard[BaseAlgorithm]:

@@ -27,7 +27,7 @@ from fairrec_gym.harness.bound import keeps_bound
 from fairrec_gym.harness.checks import sample_digest
 from fairrec_gym.harness.registry import agent_class, build_agent, wanted_keywords
 from fairrec_gym.harness.run_folder import RunFolder
-from fairrec_gym.harness.scoring import play_agent
+from fairrec_gym.harness.scoring import play_agent, result_of
 from fairrec_gym.harness.supervisor import Supervisor
 from fairrec_gym.records import user_code
 from fairrec_gym.records.formats import RunRecord
@@ -66,7 +66,7 @@ class Run:
     def evaluate(self, users: str = "test") -> Result:
         """Plays each of those users once: "test", "validation" or "train"."""
         scenario = self.scenario.but(users=users)
-        result = Result.of(play_agent(scenario, self.agent), scenario, self.agent.reads_hidden)
+        result = result_of(play_agent(scenario, self.agent), scenario, self.agent.reads_hidden)
         return replace(result, training=self.training, missed_bound=self.missed_bound)
 
     def recommend(self, user: object) -> Result:
