@@ -113,7 +113,7 @@ def _check_worlds(folder: SweepFolder, stored: Sequence[RunKey], plan: Plan, job
 
 def _in_world(key: RunKey, world: WorldKey) -> RunKey:
     """The key that a stored run would have in this world. A keyword that it lacks is newer than it."""
-    keywords = {name: world.keywords[name] for name in key.keywords if name in world.keywords}
+    keywords = {name: now for name, now in world.keywords.items() if name in key.keywords}
     if migrations.is_same_world(key.world, world.world):
         keywords |= {name: was for name, was in key.keywords.items() if name in JUDGED_BY_FINGERPRINT}
         world = replace(world, world=key.world)

@@ -123,7 +123,7 @@ def _other_code(was: user_code.Digests, now: user_code.Digests) -> str | None:
 
 
 def _other_value(was: Values, now: Values) -> str | None:
-    for name in was | now:
+    for name in now | was:
         old, new = (f"{name}={own[name]!r}" if name in own else f"{name} unset" for own in (was, now))
         if old != new:
             return f"{old}, and this sweep has {new}"
