@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import pytest
 
-from fairrec_gym import Agent, train
+from fairrec_gym import Agent, load_run, train
 from fairrec_gym.engine.task import Task
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench
@@ -13,6 +13,7 @@ from fairrec_gym.experiments.entrants import with_ours
 from fairrec_gym.experiments.plan import Plan
 from fairrec_gym.harness import registry
 from fairrec_gym.harness.registry import AGENTS, AgentRow, agent_class, agents_of, main_agents
+from fairrec_gym.harness.rule import TunedAgent
 from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.tasks.platform import Platform
 from tests.logs import SYNTHETIC
@@ -59,3 +60,20 @@ def test_a_task_plays_the_agents_of_its_nearest_base_unless_it_brings_its_own(mo
     for name, task in (("quota", Longer), ("launcher", Platform), ("quota", Mine)):
         with pytest.raises(InputError, match="is for another task"):
             agent_class(name, task)
+
+
+class Leaning(TunedAgent):
+    """Has no model, and sees only the observation."""
+
+    env_settings: ClassVar = {"action": "candidate", "reward": "relevance"}
+    GRIDS: ClassVar = {"sign": [-1.0, 1.0]}
+    START: ClassVar = {"sign": -1.0}
+
+    def _policy_with(self, hyperparameters, memory=None):
+        return lambda seen, _: (hyperparameters["sign"] * seen["candidate_relevance"]).argmax(1)
+
+
+@pytest.mark.slow
+def test_an_agent_of_hyperparameters_alone_is_tuned_and_saved(tmp_path):
+    assert train(Leaning, SYNTHETIC, out=tmp_path).agent.hyperparameters == {"sign": 1.0}
+    assert load_run(tmp_path).agent.hyperparameters == {"sign": 1.0}
