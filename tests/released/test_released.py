@@ -129,7 +129,7 @@ def test_a_folder_of_results_is_read_and_no_run_is_made_again(version, out, tabl
 @pytest.mark.parametrize(
     ("out", "message"),
     [
-        ("click-sweep", "real_ids=True, and this sweep has real_ids=None"),
+        ("click-sweep", "rare_items='parabola', and this sweep has rare_items=None"),
         ("sweep", "another version of fairrec-gym, released_agent"),
     ],
 )
