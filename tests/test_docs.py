@@ -18,7 +18,7 @@ import typer
 import fairrec_gym
 from fairrec_gym.cli import app
 from fairrec_gym.data import synthetic
-from fairrec_gym.data.datasets import DATASETS, Source
+from fairrec_gym.data.datasets import DATASETS, NamedDataset
 from fairrec_gym.experiments import bench, sweep
 from fairrec_gym.experiments.worker import Failure, run_job
 
@@ -90,7 +90,7 @@ def small_log(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FAIRREC_CACHE", str(tmp_path_factory.mktemp("worlds")))
         generate = partial(synthetic.generate, users=560, items=150, ratings_per_user=40)
-        patch.setitem(DATASETS, "synthetic", Source((), generate))
+        patch.setitem(DATASETS, "synthetic", NamedDataset((), generate))
         yield generate().ratings
 
 

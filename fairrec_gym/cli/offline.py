@@ -49,17 +49,16 @@ def collect(
             raise InputError(f"With --seeds, put {SEED_MARK} in --out, and leave --set world_seed out.")
         worlds = [settings | {"world_seed": world} for world in range(seeds)]
     logging.check_request(steps, epsilon, seed)
+    folders = [Path(of_world(out, world.get("world_seed", 0))).expanduser() for world in worlds]
     described = {}
-    for world in worlds:  # Every folder is checked before an agent trains.
-        folder = Path(of_world(out, world.get("world_seed", 0))).expanduser()
+    for world, folder in zip(worlds, folders, strict=True):  # Each is checked before an agent trains.
         if seeds and env and folder.exists() and not Path(subject).exists():
             scenario = Scenario.of(env, **wanted_keywords(agent_class(subject, task_of(env)), world))
             described[folder] = logging.already_collected(folder, subject, scenario, steps, epsilon, seed)
         else:
             check_writable(folder)
     written = []
-    for world in worlds:
-        folder = Path(of_world(out, world.get("world_seed", 0))).expanduser()
+    for world, folder in zip(worlds, folders, strict=True):
         if folder not in described:
             run = open_run(subject, env, seed, device, world, is_logged=True)
             folder = Path(of_world(out, run.scenario.config.world.world_seed)).expanduser()
@@ -69,9 +68,8 @@ def collect(
         print_json({"data_sets": written})
     else:
         names = ["folder", "world", "episodes", "steps", "epsilon", "policy_steps", "return"]
-        print_table(
-            names, [[one[name] for name in names] for one in written], f"Logged from {written[0]['policy']}"
-        )
+        rows = [[one[name] for name in names] for one in written]
+        print_table(names, rows, f"Logged from {written[0]['policy']}")
 
 
 def estimate(

@@ -50,19 +50,19 @@ def train(
     """Train an agent, and keep the checkpoint that does best on validation users."""
     from fairrec_gym.harness import runs
 
-    settings, options = env_keywords(keywords), parse_keywords(option)
+    settings = env_keywords(keywords)
     run = runs.train(
         agent,
         env,
         steps=steps,
         seed=seed,
-        options=options,
+        options=parse_keywords(option),
         out=out,
         overwrite=overwrite,
         device=device,
         **settings,
     )
-    best = run.record["curve"][run.record["kept"]]
+    best = run.stored.curve[run.stored.kept]
     if as_json:
         saved = {"run": str(out), "world": run.stored.world, "validation": best}
         print_json(saved | {"missed_bound": run.missed_bound} | run.training)
@@ -87,20 +87,14 @@ def evaluate(
     users = settings.pop("users", "test")
     run = open_run(subject, env, seed, device, settings)
     result = run.evaluate(users)
+    count = result.users["user"].nunique()
     if as_json:
-        print_json(
-            result.summary
-            | _labels(run, result)
-            | {"users": result.users["user"].nunique()}
-            | _by_user_group(result)
-        )
+        print_json(result.summary | _labels(run, result) | {"users": count} | _by_user_group(result))
         return
-    title = f"{run.stored.agent} on {result.users['user'].nunique():,} {users} users"
+    title = f"{run.stored.agent} on {count:,} {users} users"
     print_table(["metric", "value"], result.summary.items(), title)
-    if result.user_groups is not None:
-        print_table(
-            list(result.user_groups.columns), result.user_groups.itertuples(index=False), "By user group"
-        )
+    if (groups := result.user_groups) is not None:
+        print_table(list(groups.columns), groups.itertuples(index=False), "By user group")
         for metric, gap in result.user_gaps.items():
             print_gap(metric, gap)
     _print_notes(run, result)
@@ -135,7 +129,8 @@ def recommend(
     from fairrec_gym.serving.bundle import RECORD
 
     is_served = users or (Path(subject).expanduser() / RECORD).exists()
-    if bool(user) == bool(users) or any((env, keywords, as_json) if is_served else (top, ledger, out)):
+    misplaced = (env, keywords, as_json) if is_served else (top, ledger, out)
+    if bool(user) == bool(users) or any(misplaced):
         raise InputError(
             "Give a run with --user ID, or a served folder with --user ID or --users FILE. --top, --ledger "
             "and --out are for a served folder, and --env, --set and --json for a run."
@@ -191,14 +186,14 @@ def open_run(
     return runs.train(subject, env, seed=seed, device=device, **settings)
 
 
-def _labels(run: "Run", result: "Result") -> dict[str, Any]:
+def _labels(run: "Run", result: "Result") -> dict[str, object]:
     names = {"agent": run.stored.agent, "env": result.settings["env_id"], "world": result.fingerprint}
     marks = ("fairness_metric", "own_vectors", "reads_hidden", "settings")
     trained = {"training": run.training, "missed_bound": run.missed_bound}
     return names | {name: getattr(result, name) for name in marks} | trained
 
 
-def _by_user_group(result: "Result") -> dict[str, Any]:
+def _by_user_group(result: "Result") -> dict[str, object]:
     if result.user_groups is None:
         return {}
     gaps = {metric: vars(gap) for metric, gap in result.user_gaps.items()}

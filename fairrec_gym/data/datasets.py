@@ -15,7 +15,7 @@ from fairrec_gym.errors import InputError, check_choice
 
 
 @dataclass(frozen=True)
-class Source:
+class NamedDataset:
     files: tuple[str, ...]  # under <data folder>/<name>/, in the order that `read` takes them
     read: Callable[..., Dataset]
     terms: str = ""
@@ -66,7 +66,7 @@ _XWINES_SHA256 = "6ffd494e53eb4098b0e9cf38ffac6322967d6b0b8b5106a833f482bd58db9e
 _XWINES_FILES = {"XWines_Slim_1K_wines_150K_ratings.zip": _XWINES_SHA256}
 
 DATASETS = {
-    "ml-100k": Source(
+    "ml-100k": NamedDataset(
         ("u.data", "u.item", "u.genre"),
         formats.read_ml100k,
         _GROUPLENS,
@@ -76,7 +76,7 @@ DATASETS = {
         ),
         people="u.user",
     ),
-    "ml-1m": Source(
+    "ml-1m": NamedDataset(
         ("ratings.dat", "movies.dat"),
         formats.read_ml1m,
         _GROUPLENS,
@@ -86,7 +86,7 @@ DATASETS = {
         ),
         people="users.dat",
     ),
-    "coat": Source(
+    "coat": NamedDataset(
         (
             "train.ascii",
             "test.ascii",
@@ -101,12 +101,12 @@ DATASETS = {
             "6073d0b515ed1f6e830e4fead66dc76ad7991a7553eaa58e228b234a9d19daed",
         ),
     ),
-    "yahoo-r3": Source(
+    "yahoo-r3": NamedDataset(
         ("ydata-ymusic-rating-study-v1_0-train.txt", "ydata-ymusic-rating-study-v1_0-test.txt"),
         formats.read_yahoo_r3,
         "Yahoo! Music R3 needs a signed agreement with Yahoo and has no public download.",
     ),
-    "kuairec": Source(
+    "kuairec": NamedDataset(
         tuple(_KUAIREC_FILES),
         formats.read_kuairec,
         "KuaiRec is under CC BY-SA 4.0: with credit (Gao et al. 2022), and shared alike. "
@@ -114,7 +114,7 @@ DATASETS = {
         _each_file(_KUAIREC_FOLDERS, _KUAIREC_FILES),
         sample_density=0.07,
     ),
-    "jester": Source(
+    "jester": NamedDataset(
         tuple(_JESTER_FILES),
         formats.read_jester,
         "Jester is free for research, with credit (Goldberg et al. 2001). "
@@ -122,7 +122,7 @@ DATASETS = {
         _each_file(_JESTER_FOLDERS, _JESTER_FILES),
         sample_density=0.34,
     ),
-    "steam": Source(
+    "steam": NamedDataset(
         tuple(_STEAM_FILES),
         formats.read_steam,
         "No licence is stated for these Steam reviews, so ask their authors before you share them or use "
@@ -130,14 +130,14 @@ DATASETS = {
         "See https://github.com/XuChen0427/LTP-MMF.",
         _each_file(_STEAM_FOLDERS, _STEAM_FILES),
     ),
-    "xwines": Source(
+    "xwines": NamedDataset(
         tuple(_XWINES_FILES),
         formats.read_xwines,
         "X-Wines is under CC0. Credit de Azambuja, Morais and Filipe 2023. "
         "See https://github.com/rogerioxavier/X-Wines.",
         _each_file(_XWINES_FOLDERS, _XWINES_FILES),
     ),
-    "synthetic": Source((), synthetic.generate),
+    "synthetic": NamedDataset((), synthetic.generate),
 }
 
 

@@ -48,10 +48,13 @@ def _read_positives(source: TableSource, options: ReadOptions) -> Dataset:
             del names["rating"]
     if "quantity" in columns:
         is_kept = _is_kept(columns, is_hit, options)
-        columns, is_hit = {role: column.select(is_kept) for role, column in columns.items()}, is_hit[is_kept]
+        columns = {role: column.select(is_kept) for role, column in columns.items()}
+        is_hit = is_hit[is_kept]
     pairs = as_ratings(columns["user"], columns["item"], is_hit.astype(np.float32), LIKES).sorted()
-    bought, hits = pairs.select(pairs.liked), int(is_hit.sum())
-    return Dataset(bought, hits - len(bought), columns["user"].left_out + len(is_hit) - hits, columns=names)
+    bought = pairs.select(pairs.liked)
+    hits = int(is_hit.sum())
+    left_out = columns["user"].left_out + len(is_hit) - hits
+    return Dataset(bought, hits - len(bought), left_out, columns=names)
 
 
 def _is_kept(columns: dict[str, Column], is_hit: np.ndarray, options: ReadOptions) -> np.ndarray:
@@ -112,7 +115,7 @@ def _read(
             f"{table.preview()} A log has a row for each user and item. Say where "
             f"{', '.join(roles)} are, counted from 1: in that order, columns=1,2{rest}."
         )
-    positions = spec.positions(table.name, table.names, table.width)
+    positions = table.positions(spec)
     optional = {
         "rating": options.blank_is_miss or spec.placed.keys() != {"user", "item"},
         "quantity": purchases and options.net_quantities,

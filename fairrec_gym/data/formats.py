@@ -4,18 +4,18 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from fairrec_gym.data.ratings import FIVE_STARS, LIKES, Dataset, Ratings, Scale, Vocabulary
 from fairrec_gym.errors import InputError
 
-Triples = tuple[Any, Any, Any]  # the columns of users, items and ratings
+Triples = Sequence[np.ndarray]  # the columns of users, items and ratings
 
 _GENRE = re.compile(r"[A-Za-z'-]+")
 _JESTER = Scale(-10.0, 10.0, 5.0)  # Liked from three quarters of the way up, as four stars of five are.
@@ -74,7 +74,8 @@ def read_kuairec(likes: Path, shown: Path, numbers: Path, tags: Path) -> Dataset
         features = _json(tags, dict)
         genres = {video: [f"tag {features[video]['feature_index'][0]}"] for video in videos}
     with _publishers_file(likes):
-        liked, columns = _json(likes, dict), {video: column for column, video in enumerate(videos)}
+        liked = _json(likes, dict)
+        columns = {video: column for column, video in enumerate(videos)}
         matrix = np.zeros((len(liked), len(videos)), np.float32)
         for row, theirs in enumerate(liked.values()):
             matrix[row, [columns[str(video)] for video in theirs]] = 1
@@ -102,7 +103,7 @@ def read_steam(path: Path) -> Dataset:
         reviews = _csv(path, sep="\t", dtype="int64")
         games = reviews["product_id:token"]
         publishers = zip(games.map(str), reviews["publisher:token"].map("publisher {}".format), strict=True)
-        triples = reviews["user_id:token"], games, reviews["label:float"]
+        triples = reviews[["user_id:token", "product_id:token", "label:float"]].to_numpy().T
         return replace(_dataset(_within(triples, LIKES), LIKES), suppliers=dict(publishers))
 
 
@@ -160,7 +161,7 @@ def _lines(path: Path, encoding: str = "latin-1") -> list[str]:
     return lines
 
 
-def _csv(file: Any, **keywords: Any) -> Any:
+def _csv(file: Path | IO[bytes], **keywords: Any) -> Any:
     import pandas as pd  # not at the top, since a cached world opens without it
 
     return pd.read_csv(file, **keywords)
@@ -168,7 +169,8 @@ def _csv(file: Any, **keywords: Any) -> Any:
 
 def _triples(path: Path, separator: str = "\t", columns: tuple[int, int, int] = (0, 1, 2)) -> Triples:
     with _publishers_file(path), np.errstate(invalid="ignore"):
-        return _within(tuple(_csv(path, sep=separator, header=None, usecols=columns, dtype="int64").values.T))
+        table = _csv(path, sep=separator, header=None, usecols=columns, dtype="int64")
+        return _within(tuple(table.to_numpy().T))
 
 
 def _matrix(path: Path) -> Triples:
@@ -194,8 +196,9 @@ def _described(dataset: Dataset, path: Path, titles: dict[str, str], genres: dic
 
 
 def _dataset(triples: Triples, scale: Scale = FIVE_STARS) -> Dataset:
-    ratings = Ratings.from_columns(*triples, scale)
-    return Dataset(ratings, merged_rows=len(triples[0]) - len(ratings))
+    users, items, values = triples
+    ratings = Ratings.from_columns(users, items, values, scale)
+    return Dataset(ratings, merged_rows=len(values) - len(ratings))
 
 
 def _two_parts(chosen: Triples, random: Triples) -> Dataset:

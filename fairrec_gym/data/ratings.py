@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairrec_gym.errors import InputError
 
@@ -43,7 +43,7 @@ class Vocabulary:
     ids: np.ndarray
 
     @classmethod
-    def encode(cls, ids: Any) -> tuple[Vocabulary, np.ndarray]:
+    def encode(cls, ids: ArrayLike) -> tuple[Vocabulary, np.ndarray]:
         """The distinct ids in text order, and the row of each of `ids` (any 1-D column without gaps)."""
         import pandas as pd
 
@@ -77,7 +77,7 @@ class Ratings:
     scale: Scale
 
     @classmethod
-    def from_columns(cls, users: Any, items: Any, values: Any, scale: Scale) -> Ratings:
+    def from_columns(cls, users: ArrayLike, items: ArrayLike, values: ArrayLike, scale: Scale) -> Ratings:
         """From three columns in any row order. Of a repeated (user, item), the highest rating counts.
 
         The highest, unlike the mean, is on the scale, and unlike the last it needs no order.

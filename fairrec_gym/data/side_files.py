@@ -16,10 +16,10 @@ from fairrec_gym.data.reading import limits
 from fairrec_gym.data.reading.cells import Column, as_ratings, read_columns
 from fairrec_gym.data.reading.columns import TableSpec, listed
 from fairrec_gym.data.reading.sources import TableSource, open_table
-from fairrec_gym.data.reading.table import Table
+from fairrec_gym.data.reading.table import InputTable
 from fairrec_gym.errors import InputError
 
-LabelSource = TableSource | Mapping[Any, Any] | pd.Series
+LabelSource = TableSource | Mapping[Any, object] | pd.Series
 
 _NO_OPTIONS = CatalogueOptions()
 # Reports show each group of users by name, and no keyword could say that NA is North America.
@@ -29,13 +29,12 @@ _UNNAMED = ("", "Unnamed: 0")
 
 def read_groups(source: LabelSource, options: CatalogueOptions = _NO_OPTIONS) -> dict[str, str]:
     """Item id -> the name of its supplier, for the items that have one."""
-    table, spec = _open(source, "group", options)
-    return _by_item(_read(table, spec, "group"), options)
+    return _read(*_open(source, "group", options), "group", options)
 
 
 def read_user_groups(source: LabelSource) -> dict[str, str]:
     """User id -> the name of their group, for the users who have one."""
-    return _by_item(read_columns(*_open_user_groups(source)), _USER_GROUP_NAMES)
+    return _by_id(read_columns(*_open_user_groups(source)), _USER_GROUP_NAMES)
 
 
 def column_names(source: LabelSource, role: str, options: CatalogueOptions) -> dict[str, str]:
@@ -45,18 +44,15 @@ def column_names(source: LabelSource, role: str, options: CatalogueOptions) -> d
         table, positions = _open_user_groups(source)
     else:
         table, spec = _open(source, kind, options)
-        positions = replace(spec, roles=("item", role)).positions(table.name, table.names, table.width)
+        positions = table.positions(replace(spec, roles=("item", role)))
     key = next(iter(positions))
     return dict(zip((f"{kind}s' {key}", role), table.names_at(positions).values(), strict=True))
 
 
 def read_users(source: TableSource) -> list[str]:
     """The ids in a table's column of users, or in a bare list, in their order."""
-    spec = TableSpec(("user",), {})
-    table = open_table(source, "users", spec)
-    is_bare = table.names is None and table.width == 1
-    positions = {"user": 0} if is_bare else spec.positions(table.name, table.names, table.width)
-    users, rows = read_columns(table, positions)[0].ids()
+    [column] = read_columns(*_open_plain(source, "users", ("user",)))
+    users, rows = column.ids()
     return users.ids[rows].tolist()
 
 
@@ -66,7 +62,7 @@ def read_pairs(source: TableSource) -> Ratings:
     table = open_table(source, "pairs", spec)
     if table.names is None:
         raise InputError(f"{table.preview()} {spec.remedy}")
-    positions = spec.positions(table.name, table.names, table.width)
+    positions = table.positions(spec)
     # Another column could mark the rows that do not count. One without a name holds pandas's row numbers.
     others = [name for at, name in enumerate(table.names) if at not in positions.values()]
     if named := [name for name in others if name not in _UNNAMED]:
@@ -82,13 +78,13 @@ def read_titles(
     table, spec = _open(source, "title", options)
     if not (needed or "title" in spec.placed or spec.candidates("title", table.names)):
         return {}
-    return _by_item(_read(table, spec, "title"), options)
+    return _read(table, spec, "title", options)
 
 
 def read_genres(source: LabelSource, options: CatalogueOptions = _NO_OPTIONS) -> dict[str, list[str]]:
     """Item id -> genres, from a titles file."""
     table, spec = _open(source, "title", options)
-    cells = _by_item(_read(table, spec, "genres"), options)
+    cells = _read(table, spec, "genres", options)
     header = table.names[spec.candidates("genres", table.names)[0]] if table.names else ""
     separators = options.genre_separators or ("|, " if header.endswith(":token_seq") else "|,")
     between = re.compile(f"[{re.escape(separators)}]")
@@ -131,7 +127,7 @@ def read_vectors(source: TableSource) -> tuple[Vocabulary, np.ndarray]:
     return ids, np.concatenate(chunks).reshape(len(rows), -1)[np.argsort(rows)]
 
 
-def _open(source: LabelSource, kind: str, options: CatalogueOptions) -> tuple[Table, TableSpec]:
+def _open(source: LabelSource, kind: str, options: CatalogueOptions) -> tuple[InputTable, TableSpec]:
     """The file whose keywords start with `kind`."""
     spec = TableSpec(ROLES[f"{kind}_"], vars(options), f"{kind}_")
     table = open_table(source, f"{kind}s", spec)
@@ -142,19 +138,23 @@ def _open(source: LabelSource, kind: str, options: CatalogueOptions) -> tuple[Ta
     return table, spec
 
 
-def _open_user_groups(source: LabelSource) -> tuple[Table, dict[str, int]]:
+def _open_user_groups(source: LabelSource) -> tuple[InputTable, dict[str, int]]:
     if isinstance(source, Mapping | pd.Series):
         source = pd.DataFrame(list(source.items()), columns=["user", "group"], dtype=object)
-    spec = TableSpec(("user", "group"), {})
-    table = open_table(source, "user groups", spec)
-    is_bare = table.names is None and table.width == 2
-    return table, {"user": 0, "group": 1} if is_bare else spec.positions(table.name, table.names, table.width)
+    return _open_plain(source, "user groups", ("user", "group"))
 
 
-def _read(table: Table, spec: TableSpec, role: str) -> list[Column]:
-    """The columns of the item and of `role`."""
-    spec = replace(spec, roles=("item", role))
-    return read_columns(table, spec.positions(table.name, table.names, table.width))
+def _open_plain(source: object, what: str, roles: tuple[str, ...]) -> tuple[InputTable, dict[str, int]]:
+    """A table that no keyword describes. It needs no header if it has only the columns of `roles`."""
+    spec = TableSpec(roles, {})
+    table = open_table(source, what, spec)
+    is_bare = table.names is None and table.width == len(roles)
+    return table, {role: at for at, role in enumerate(roles)} if is_bare else table.positions(spec)
+
+
+def _read(table: InputTable, spec: TableSpec, role: str, options: CatalogueOptions) -> dict[str, str]:
+    """Item id -> its cell in the column of `role`."""
+    return _by_id(read_columns(table, table.positions(replace(spec, roles=("item", role)))), options)
 
 
 def _group_names(cells: Iterable[str], options: CatalogueOptions) -> dict[str, str]:
@@ -174,7 +174,7 @@ def _group_names(cells: Iterable[str], options: CatalogueOptions) -> dict[str, s
     return {spelling: name for spelling, name in meant.items() if name.casefold() not in marks}
 
 
-def _by_item(columns: list[Column], options: CatalogueOptions) -> dict[str, str]:
+def _by_id(columns: list[Column], options: CatalogueOptions) -> dict[str, str]:
     has_label = ~columns[1].equals("")
     items, labels = (column.select(has_label) for column in columns)
     cells = np.array(labels.names() if labels.role == "group" else labels.texts, object)[labels.codes]

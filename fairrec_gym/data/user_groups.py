@@ -1,14 +1,19 @@
 """Groups of users, by which results are reported. Nothing that is fitted or trained may read them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairrec_gym.data import formats
 from fairrec_gym.data.datasets import DATASETS, dataset_files
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec_gym.data.side_files import LabelSource
 
 MOST_USER_GROUPS = 50
 BUILT_IN = ("activity", "gender", "age")
@@ -22,17 +27,17 @@ class UserGroups:
     names: list[str]  # in the order in which they are reported
     of_user: dict[str, str]  # by id, for the users who have a group
 
-    def labels(self, users: Any) -> list[str]:
+    def labels(self, users: Iterable[object]) -> list[str]:
         """Empty for a user who has no group."""
         return [self.of_user.get(str(user), "") for user in users]
 
-    def split(self, users: Any, values: Any) -> dict[str, np.ndarray]:
+    def split(self, users: Iterable[object], values: ArrayLike) -> dict[str, np.ndarray]:
         """Each group's share of `values`, which has one for each of `users`."""
         labels = np.array(self.labels(users), object)
         return {name: np.asarray(values, np.float64)[labels == name] for name in self.names}
 
 
-def load_user_groups(source: Any, ratings: Ratings, dataset: str) -> UserGroups:
+def load_user_groups(source: "LabelSource", ratings: Ratings, dataset: str) -> UserGroups:
     """Groups the users of a log.
 
     Args:
@@ -41,7 +46,8 @@ def load_user_groups(source: Any, ratings: Ratings, dataset: str) -> UserGroups:
         dataset: The name of the data set that the log is. Only MovieLens has gender and age.
     """
     if isinstance(source, str) and source == "activity":
-        order, labels = list(_ACTIVITY), _by_activity(ratings)
+        labels = _by_activity(ratings)
+        order = list(_ACTIVITY)
     elif isinstance(source, str) and source in ("gender", "age"):
         labels = _by_attribute(source, dataset)
         order = list(_AGES.values()) if source == "age" else sorted(set(labels.values()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent
@@ -27,10 +27,10 @@ class OfflineAgent(Agent):
         data: The folder that `fairrec collect` wrote. `{world_seed}` in it stands for the world's.
     """
 
-    env_settings: ClassVar[dict[str, Any]] = {"action": "candidate", "observation": "flat"}
+    env_settings: ClassVar[dict[str, object]] = {"action": "candidate", "observation": "flat"}
     no_slates: ClassVar[str | None] = "a logged data set holds one item a step"
 
-    def __init_subclass__(cls, **keywords: Any) -> None:
+    def __init_subclass__(cls, **keywords: object) -> None:
         super().__init_subclass__(**keywords)
         if "learn" in vars(cls):
             raise InputError(
@@ -50,7 +50,8 @@ class OfflineAgent(Agent):
         raise InputError(f"{type(self).__name__} needs a method fit(self, log, report).")
 
     def learn(self, training: Training) -> None:
-        log, counted = read_data_set(self._data, self.visible).first(training.steps), 0
+        log = read_data_set(self._data, self.visible).first(training.steps)
+        counted = 0
 
         def report(share_done: float, **scalars: float) -> None:
             nonlocal counted

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 from fairrec_gym.draws import stream
 from fairrec_gym.engine.observations import ObservationLayout
@@ -10,7 +9,7 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.harness.runs import Run, agent_code
 from fairrec_gym.memory import free_memory
-from fairrec_gym.offline.data_sets import check_writable, checked_description, write_data_set
+from fairrec_gym.offline.data_sets import Description, check_writable, checked_description, write_data_set
 from fairrec_gym.offline.exploring import as_logged, explore
 from fairrec_gym.offline.log import Log
 
@@ -21,7 +20,7 @@ _BYTES_PER_NUMBER = 16  # Collecting holds up to four float32 copies of an obser
 
 def collect(
     run: Run, out: Path | str, *, steps: int = DEFAULT_STEPS, epsilon: float = DEFAULT_EPSILON, seed: int = 0
-) -> dict[str, Any]:
+) -> Description:
     """Logs an exploring policy with train users as a Minari data set, and returns its description.
 
     Args:
@@ -52,14 +51,14 @@ def collect(
         "policy_steps": run.stored.steps_taken,
         "epsilon": float(epsilon),
         "seed": int(seed),
-        "return": float(log.scored.sum()) / (len(log.seeds) * visits(run)),
+        "return": mean_return(run, log),
     }
     return write_data_set(Path(out).expanduser(), log, logged, logging)
 
 
 def already_collected(
     folder: Path, agent: str, scenario: Scenario, steps: int, epsilon: float, seed: int
-) -> dict[str, Any]:
+) -> Description:
     """The description of the data set in `folder`. It is refused unless this request would give the same."""
     description: dict[str, Any] = dict(checked_description(folder, scenario.visible))
     asked = {"policy": agent, "policy_code": agent_code(agent), "epsilon": epsilon, "seed": seed}
@@ -80,6 +79,10 @@ def check_request(steps: int, epsilon: float, seed: int) -> None:
     check_number("epsilon", epsilon, 0, 1)
 
 
-def visits(run: Run) -> int:
+def mean_return(run: Run, log: Log) -> float:
+    return float(log.scored.sum()) / (len(log.seeds) * episode_visits(run))
+
+
+def episode_visits(run: Run) -> int:
     """In one episode of train users. A return is for one visit."""
     return min(run.scenario.config.task.visits, len(run.scenario.visible.splits["train"]))

@@ -10,7 +10,7 @@ from fairrec_gym.draws import stream
 from fairrec_gym.errors import InputError, check_number
 from fairrec_gym.harness.runs import Run
 from fairrec_gym.offline import estimators
-from fairrec_gym.offline.collect import visits
+from fairrec_gym.offline.collect import episode_visits, mean_return
 from fairrec_gym.offline.data_sets import checked_description, read_data_set
 from fairrec_gym.offline.exploring import (
     action_probabilities,
@@ -65,10 +65,10 @@ def estimate(run: Run, data: Path | str, *, epsilon: float = 0.0) -> Estimates:
 
 
 def estimate_from(run: Run, log: Log, epsilon: float) -> Estimates:
-    is_played = log.by_episode(np.ones(len(log), bool))
+    is_played = log.is_played
     chances, logged, target = _replayed(run, log, epsilon, is_played)
     ratios = log.by_episode(chances[is_played] / log.probabilities, 1)
-    rewards = log.by_episode(log.scored) / visits(run)
+    rewards = log.by_episode(log.scored) / episode_visits(run)
     q, v = estimators.fitted_q(logged, target, rewards, is_played)
     estimates = {
         "importance sampling": estimators.importance_sampling(ratios, rewards),
@@ -82,9 +82,8 @@ def estimate_from(run: Run, log: Log, epsilon: float) -> Estimates:
     if effective < FEWEST_EPISODES:
         estimates = dict.fromkeys(estimates, math.nan) | {MODEL_ONLY: estimates[MODEL_ONLY]}
     played = explore(run, log.seeds, epsilon, stream(run.stored.seed, "true return"))
-    truth = float(played.scored.sum()) / (len(log.seeds) * visits(run))
     logged_return = float(rewards.sum(1).mean())
-    return Estimates(estimates, truth, logged_return, len(log.seeds), effective)
+    return Estimates(estimates, mean_return(run, played), logged_return, len(log.seeds), effective)
 
 
 def _replayed(run: Run, log: Log, epsilon: float, is_played: np.ndarray) -> list[np.ndarray]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -22,10 +21,10 @@ from fairrec_gym.offline.log import Log
 _EPISODES_AT_ONCE = 512
 
 
-def check_can_be_logged(name: str, keywords: Mapping[str, Any]) -> None:
+def check_can_be_logged(name: str, keywords: Mapping[str, object]) -> None:
     if keywords.get("slate_size", 1) != 1:
         raise InputError("A logged data set holds one item a step, so a task with slates has none.")
-    action = keywords["action"]
+    action = str(keywords["action"])
     if action != "item" and not issubclass(ACTION_FORMS[action], CandidateActions):
         raise InputError(
             f'{name} has action={action!r}. A logged data set needs an agent with action="candidate", '
@@ -64,11 +63,13 @@ def replay(run: Run, log: Log) -> Iterator[tuple[slice, int, Transition, np.ndar
     """
     actions = log.by_episode(log.actions)
     items = log.by_episode(log.items)
-    is_logged = log.by_episode(np.ones(len(log), bool))
+    is_logged = log.is_played
     for part in _parts(run, len(log.seeds)):
         transitions = _follow(run, log.seeds[part], actions[part])
-        for step, (transition, greedy) in enumerate(islice(transitions, is_logged[part].sum(1).max())):
-            if (transition.steps["item"][:, 0] != items[part, step])[is_logged[part, step]].any():
+        longest = is_logged[part].sum(1).max()
+        for step, (transition, greedy) in enumerate(islice(transitions, longest)):
+            is_other_item = transition.steps["item"][:, 0] != items[part, step]
+            if (is_other_item & is_logged[part, step]).any():
                 raise InputError(
                     "The logged actions show other items in this release. Collect the data again."
                 )
@@ -100,12 +101,12 @@ def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Policy]:
     batch.reset()
     policy = run.agent.policy()
     layout = ObservationLayout(run.scenario.visible)
-    form: Any = ACTION_FORMS[play.action]
+    form = ACTION_FORMS[play.action]
 
     def choose(observations: Observation, context: Context) -> np.ndarray:
         mask = [context.allowed] if play.observe_mask else []
-        actions = policy(layout.present(np.hstack([np.asarray(observations), *mask])), context)
-        if context.candidates is None:
+        actions = policy(layout.present(np.hstack([observations, *mask])), context)
+        if context.candidates is None or not issubclass(form, CandidateActions):
             return batch.items(actions)[:, 0]
         return form.slots(actions, context.candidates, 1)[:, 0]
 
@@ -127,12 +128,18 @@ def _episodes(run: Run, seeds: np.ndarray, epsilon: float, rng: np.random.Genera
         return actions
 
     moments = [(t.observation, t.actions, chances[-1], t.steps[:, 0]) for t in rollout(batch, epsilon_greedy)]
-    tables = [np.stack(column, axis=1) for column in zip(*moments, strict=True)]
-    observations, actions, probabilities, steps = (table[tables[-1]["played"]] for table in tables)
-    outcomes = (steps[name].copy() for name in ("reward", "scored", "done", "user", "item"))
-    rewards, scored, done, users, items = outcomes
-    final = batch.observe_flat()  # A row that is done stands still, so its last observation is still there.
-    columns = batch.layout.columns
+    observations, actions, probabilities, steps = (np.stack(part, 1) for part in zip(*moments, strict=True))
+    played = steps["played"]
     return Log(
-        observations, actions, probabilities, rewards, scored, done, users, items, seeds, final, columns
+        observations=observations[played],
+        actions=actions[played],
+        probabilities=probabilities[played],
+        rewards=steps["reward"][played],
+        scored=steps["scored"][played],
+        done=steps["done"][played],
+        users=steps["user"][played],
+        items=steps["item"][played],
+        seeds=seeds,
+        final_observations=batch.observe_flat(),  # A row that is done stands still.
+        columns=batch.layout.columns,
     )

@@ -9,19 +9,19 @@ from fairrec_gym.world.scores import relevance_vectors, shrunk_means
 from fairrec_gym.world.visible import Visible
 
 # Which item it is has no order, so it is no input.
-OWN = [name for name in FEATURES if name != "candidate_item"]
+INPUTS = [name for name in FEATURES if name != "candidate_item"]
 # With item actions, these parts of an observation are too wide for a small model.
 _WIDE = ("history", "history_groups", "last_item", "exposure", "conversions")
 
 
 def candidate_features(observations: np.ndarray, columns: dict[str, slice]) -> np.ndarray:
     """(n, width) -> (n, candidates, features)"""
-    return np.stack([observations[:, columns[name]] for name in OWN], axis=2)
+    return np.stack([observations[:, columns[name]] for name in INPUTS], axis=2)
 
 
 def situation(observations: np.ndarray, columns: dict[str, slice]) -> np.ndarray:
     """(n, width) -> (n, k): the task's scalars, the candidates' mean features, and how uneven exposure is."""
-    return candidate_columns.situation(observations, list(FEATURES), columns[OWN[0]].stop, OWN)
+    return candidate_columns.situation(observations, list(FEATURES), columns[INPUTS[0]].stop, INPUTS)
 
 
 class ItemFeatures:

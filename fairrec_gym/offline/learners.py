@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,14 +13,19 @@ from torch import Tensor
 
 from fairrec_gym.agents.candidate_columns import feature_names
 from fairrec_gym.agents.scorer import CandidateScorer
-from fairrec_gym.engine.observations import Observation, ObservationLayout
+from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.errors import check_number, check_whole
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.offline.data_sets import require
-from fairrec_gym.offline.features import OWN, situation
+from fairrec_gym.offline.features import INPUTS, situation
 from fairrec_gym.offline.log import Log
 from fairrec_gym.world.visible import Visible
+
+if TYPE_CHECKING:
+    from tianshou.algorithm.algorithm_base import OfflineAlgorithm
+    from tianshou.algorithm.optim import OptimizerFactory
 
 _HIDDEN, _BATCH_SIZE, _REPORT_EVERY = 32, 256, 20
 _QUANTILES, _TARGET_EVERY = 4, 50
@@ -34,10 +39,10 @@ class Scorer(CandidateScorer):
         self._columns = layout.columns
         self._quantiles = quantiles
         inputs = situation(np.zeros((1, layout.width), np.float32), layout.columns).shape[1]
-        count = layout.boxes[OWN[0]].shape[0]
-        self.build_scorer(feature_names(layout), count, OWN, (inputs, _HIDDEN, quantiles or 1))
+        count = layout.boxes[INPUTS[0]].shape[0]
+        self.build_scorer(feature_names(layout), count, INPUTS, (inputs, _HIDDEN, quantiles or 1))
 
-    def forward(self, obs: np.ndarray, state: Any = None, info: Any = None) -> tuple[Tensor, None]:
+    def forward(self, obs: np.ndarray, state: object = None, info: object = None) -> tuple[Tensor, None]:
         """(n, width) -> (n, candidates), or (n, candidates, quantiles). The signature is Tianshou's."""
         sums, inputs = self.score(obs, situation(obs, self._columns))
         scores = (sums - sums.mean(1, keepdim=True))[:, :, None] + self.value(inputs)[:, None]
@@ -67,7 +72,7 @@ class TianshouLearner(OfflineAgent):
             torch.manual_seed(seed)
             self.scorer = Scorer(ObservationLayout(visible), self.quantiles)
 
-    def algorithm(self, actions: spaces.Discrete, optimizer: Any) -> Any:
+    def algorithm(self, actions: spaces.Discrete, optimizer: OptimizerFactory) -> OfflineAlgorithm:
         raise NotImplementedError
 
     def fit(self, log: Log, report: Callable[..., None]) -> None:
@@ -93,7 +98,7 @@ class TianshouLearner(OfflineAgent):
                 report(step / self._gradient_steps, loss=loss)
 
     def policy(self) -> Policy:
-        def act(observation: Observation, context: Any) -> np.ndarray:
+        def act(observation: np.ndarray, context: Context) -> np.ndarray:
             with torch.no_grad():
                 scores = self.scorer(observation)[0]
             return (scores.mean(2) if self.quantiles else scores).argmax(1).numpy()
@@ -110,7 +115,7 @@ class TianshouLearner(OfflineAgent):
 class BehaviourCloning(TianshouLearner):
     """Predicts the logged action, and shows the likeliest."""
 
-    def algorithm(self, actions: spaces.Discrete, optimizer: Any) -> Any:
+    def algorithm(self, actions: spaces.Discrete, optimizer: OptimizerFactory) -> OfflineAlgorithm:
         from tianshou.algorithm.imitation.imitation_base import ImitationPolicy, OfflineImitationLearning
 
         return OfflineImitationLearning(
@@ -138,7 +143,7 @@ class ConservativeQLearning(TianshouLearner):
         check_number("conservatism", conservatism, 0, 1000)
         self._gamma, self._conservatism = gamma, conservatism
 
-    def algorithm(self, actions: spaces.Discrete, optimizer: Any) -> Any:
+    def algorithm(self, actions: spaces.Discrete, optimizer: OptimizerFactory) -> OfflineAlgorithm:
         from tianshou.algorithm.imitation.discrete_cql import DiscreteCQL
         from tianshou.algorithm.modelfree.qrdqn import QRDQNPolicy
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -45,11 +44,17 @@ class Log:
         following[self.done] = self.final_observations
         return following
 
+    @property
+    def is_played(self) -> np.ndarray:
+        """(episodes, longest) False after an episode's end."""
+        lengths = np.diff(self.ends, prepend=0)
+        return np.arange(lengths.max()) < lengths[:, None]
+
     def by_episode(self, values: np.ndarray, fill: float = 0) -> np.ndarray:
         """From (steps, ...) to (episodes, longest, ...), with `fill` after an episode's end."""
-        lengths = np.diff(self.ends, prepend=0)
-        table = np.full((len(lengths), lengths.max(), *values.shape[1:]), fill, values.dtype)
-        table[np.arange(lengths.max()) < lengths[:, None]] = values
+        is_played = self.is_played
+        table = np.full(is_played.shape + values.shape[1:], fill, values.dtype)
+        table[is_played] = values
         return table
 
     def first(self, steps: int) -> Log:
@@ -66,7 +71,5 @@ class Log:
     def joined(cls, parts: Sequence[Log]) -> Log:
         """One after another."""
         names = (*STEP_FIELDS, "seeds", "final_observations")
-        arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in names
-        }
-        return replace(parts[0], **arrays)
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(**arrays, columns=parts[0].columns)

@@ -40,7 +40,7 @@ def export_run(
     rated: Literal["log", "visible"] = "log",
     unfinished: bool = False,
     compare: bool = True,
-    **keywords: Any,
+    **keywords: object,
 ) -> None:
     """Writes what a `Recommender` needs of a saved run. It holds no simulator.
 
@@ -157,9 +157,8 @@ def _beside_quota(run: Run, trained: Bundle, scratch: Path) -> str:
 
 
 def _can_refit(agent: Agent) -> bool:
-    if is_rule(agent):
-        predictor: Any = type(predictor_of(agent))
-        return predictor.fit is not Predictor.fit or predictor.learn is Predictor.learn
+    if is_rule(agent) and (predictor := predictor_of(agent)):
+        return type(predictor).fit is not Predictor.fit or type(predictor).learn is Predictor.learn
     return user_code.is_ours(type(agent).__module__) and not learns(agent)
 
 

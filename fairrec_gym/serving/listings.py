@@ -36,7 +36,7 @@ def with_listings(visible: Visible, added: dict[str, str]) -> Visible:
     )
 
 
-def as_spelt_in(names: Iterable[str], group: str) -> str:
+def known_spelling(names: Iterable[str], group: str) -> str:
     """As in a file of suppliers, names that differ only in case or spacing are one."""
     form = plain_form(group).casefold()
     alike = [name for name in names if plain_form(name).casefold() == form]
@@ -44,4 +44,4 @@ def as_spelt_in(names: Iterable[str], group: str) -> str:
         raise InputError(
             f"{group!r} marks a missing supplier, and would get a share of its own. Give a name."
         )
-    return group if group in alike or not alike else alike[0]
+    return alike[0] if alike and group not in alike else group

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairrec_gym.data.ratings import Vocabulary
+from fairrec_gym.engine.availability import Availability
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.schedule import visits_to_reach
 from fairrec_gym.engine.task import Task
 from fairrec_gym.evaluation.rollout import Policy
@@ -30,10 +32,27 @@ from fairrec_gym.world.vectors import similarity_vectors
 
 
 class HitThreshold(Simulator):
-    """Rates nothing. It tells the task which ratings were hits in training."""
+    """Rates nothing. The task asks it which ratings were hits in training."""
 
     def lowest_hit(self, model: Model) -> float:
         return float(model["lowest_hit"])
+
+
+class GivenRatings(NamedTuple):
+    """The feedback of a real user, written before each step."""
+
+    ratings: np.ndarray  # (rows, n) float32, with NaN for what the user did not look at
+
+    def examine(self, row: int, step: Any) -> None:
+        step.examined = not np.isnan(self.ratings[row, step.place])
+
+    def look_up(self, row: int, step: Any) -> None:
+        step.logged = True
+        step.rating = self.ratings[row, step.place]
+
+    def adjust_rating(self, row: int, step: Any) -> None:
+        """It runs after the mechanics' hooks, and undoes them: a real rating is never changed."""
+        step.rating = self.ratings[row, step.place]
 
 
 class Seat(NamedTuple):
@@ -42,6 +61,9 @@ class Seat(NamedTuple):
     row: int
     policy: Policy
     has_own_agent: bool
+    batch: Batch  # of one row, which reads the next two before each step
+    closed: np.ndarray  # (1, items) True for what may not be shown
+    ratings: np.ndarray  # (1, n) the user's answers
 
 
 class LiveWorld:
@@ -51,7 +73,7 @@ class LiveWorld:
         self.ledger = ledger
         self.visible = visible = with_listings(bundle.visible, ledger.added if agent.takes_items else {})
         self.retired = self.mask(ledger.retired)
-        self.idle_batches: list[Any] = []  # Making one takes most of a first item's time.
+        self._idle_batches: list[tuple[Batch, np.ndarray, np.ndarray]] = []
         self._bundle = bundle
         self._agent = agent
         server = visible.task.new_item_server
@@ -105,24 +127,37 @@ class LiveWorld:
             row = self._free_rows.popleft()
             self._vectors[row] = profile.vector
             self._etas[row] = profile.eta
-        if row >= self._known or (self._bundle.has_whole_log and user in self.ledger.ratings):
+        has_new_ratings = self._bundle.has_whole_log and user in self.ledger.ratings
+        if row >= self._known or has_new_ratings:
             self._agent.set_user(row, profile)
         liked = profile.items[profile.ratings >= np.float32(self.visible.ratings.scale.liked)]
         self._liked_starts[row : row + 2] = 0, len(liked)
         self._liked_items[: len(liked)] = liked
-        return Seat(row, policy, has_own_agent)
+        return Seat(row, policy, has_own_agent, *self._spare_batch())
 
-    def act(self, seat: Seat, batch: Batch, context: Context) -> np.ndarray:
+    def act(self, seat: Seat, context: Context) -> np.ndarray:
         """The agent's action, in the form that the engine's world takes."""
+        observed = seat.batch.observe()
         if self._server is None:
-            return seat.policy(batch.observe(), context)
-        return self._server.choose(seat.policy, self.ledger.exposure.steps, batch.observe(), context)
+            return seat.policy(observed, context)
+        return self._server.choose(seat.policy, self.ledger.exposure.steps, observed, context)
 
     def release(self, seat: Seat) -> None:
         if seat.row >= self._known:
             self._free_rows.append(seat.row)
         if not seat.has_own_agent:
             self._agent.hand_on(seat.policy)
+        # Candidates are retrieved by a scaled copy of another encoder's vectors, which lacks later users.
+        if self.visible.encoder == "pmf" or seat.batch.context().candidates is None:
+            self._idle_batches.append((seat.batch, seat.closed, seat.ratings))
+
+    def _spare_batch(self) -> tuple[Batch, np.ndarray, np.ndarray]:
+        if self._idle_batches:  # Making one takes most of a first item's time.
+            return self._idle_batches.pop()
+        closed = np.zeros((1, len(self.visible.groups)), bool)
+        ratings = np.zeros((1, self.visible.play.slate_size), np.float32)
+        feedback = Feedback((GivenRatings(ratings),))
+        return Batch(self.world, 1, "checking", feedback, Availability(closed_items=closed)), closed, ratings
 
     def _profile(self, user: str, row: int | None) -> Profile:
         log = self.visible.ratings

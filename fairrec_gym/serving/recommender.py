@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,9 @@ import pandas as pd
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.exposure import HITS, SHOWN
-from fairrec_gym.serving.ids import Id, text, texts, warn_of
+from fairrec_gym.serving.ids import Id, RatingsById, id_text, id_texts, warn_of
 from fairrec_gym.serving.ledger import Ledger
-from fairrec_gym.serving.listings import as_spelt_in, with_listings
+from fairrec_gym.serving.listings import known_spelling, with_listings
 from fairrec_gym.serving.live_world import LiveWorld
 from fairrec_gym.serving.open_visits import OpenVisits
 from fairrec_gym.serving.served_agent import ServedAgent
@@ -59,8 +58,9 @@ class Recommender:
         self._lock = threading.RLock()
         self._agent = ServedAgent(bundle, self._ledger, device)
         self._spare_rows = open_visits + 2  # One visit may begin before another expires, and one is a list's.
-        self._built: LiveWorld | None = LiveWorld(bundle, self._ledger, self._agent, self._spare_rows)
-        unserved = [item for item in self._ledger.added if item not in self.visible.ratings.items]
+        self._built: LiveWorld | None = None
+        served = self.visible.ratings.items
+        unserved = [item for item in self._ledger.added if item not in served]
         warn_of(unserved, f"added items are not served, since {bundle.agent} takes no new ones")
 
     @property
@@ -81,11 +81,11 @@ class Recommender:
 
     def recommend_slate(self, user: Id, exclude: Iterable[Id] = ()) -> list[str] | None:
         """As `recommend`, for a run with slates: their ids from the top, or None if too few are left."""
-        user = text("user", user)
-        exclude = texts("item", exclude)
+        user = id_text("user", user)
+        exclude = id_texts("item", exclude)
         with self._lock:
             self._check_known(user)
-            if not self._has_list(user):
+            if not self._knows_eligible_items(user):
                 raise InputError(
                     f"The run has eligible=, so say what {user!r} may be shown with set_eligible()."
                 )
@@ -113,14 +113,14 @@ class Recommender:
     def answer(self, user: Id, item: Id, rating: float) -> None:
         """Takes the user's rating, on the data's scale, of the item that `recommend` gave them last."""
         self._check_single()
-        self.answer_slate(user, {text("item", item): rating})
+        self.answer_slate(user, {id_text("item", item): rating})
 
-    def answer_slate(self, user: Id, ratings: Mapping[Any, float]) -> None:
+    def answer_slate(self, user: Id, ratings: RatingsById) -> None:
         """Takes the ratings, by item id, of all that the user looked at in their last slate."""
-        user = text("user", user)
+        user = id_text("user", user)
         with self._lock:
             shown = self._ledger.awaited.get(user, [])
-            given = self._checked(ratings, shown)
+            given = self._checked_ratings(ratings, shown)
             remedy = "For a rating that was given elsewhere, or after end_visit(), use add_ratings()."
             if others := [item for item in given if item not in shown]:
                 raise InputError(f"The item {others[0]!r} awaits no answer from the user {user!r}. {remedy}")
@@ -143,33 +143,33 @@ class Recommender:
 
         No answer is awaited. An unknown user gets what a new one with no ratings would.
         """
-        ids = dict.fromkeys(texts("user", users))
+        ids = dict.fromkeys(id_texts("user", users))
         size = self.visible.play.slate_size
         check_whole("top", top, 1, 10**6)
         if top % size:
             raise InputError(f"This run shows slates of {size}, so top={top} must be a multiple of {size}.")
         warn_of([user for user in ids if not self._is_known(user)], "users are not known, and count as new")
-        rows = [(user, *ranked) for user in ids for ranked in enumerate(self._list(user, top), 1)]
+        rows = [(user, rank, item) for user in ids for rank, item in enumerate(self._list(user, top), 1)]
         return pd.DataFrame(rows, columns=["user", "rank", "item"])
 
-    def add_ratings(self, user: Id, ratings: Mapping[Any, float]) -> None:
-        """Adds a new user, or tells of a user's ratings from elsewhere. It ends their visit.
+    def add_ratings(self, user: Id, ratings: RatingsById) -> None:
+        """Adds a new user, or takes a user's ratings from elsewhere. It ends their visit.
 
         Args:
             user: Any id.
             ratings: By item id. A new user may have none.
         """
-        user = text("user", user)
+        user = id_text("user", user)
         with self._lock:
-            self._record(user, self._checked(ratings))
+            self._record(user, self._checked_ratings(ratings))
             self.end_visit(user)
 
     def set_eligible(self, user: Id, items: Iterable[Id]) -> None:
         """The user is now shown only these items, whatever the run's `eligible=`. It ends their visit."""
-        user = text("user", user)
+        user = id_text("user", user)
         with self._lock:
             self._check_known(user)
-            self._ledger.eligible[user] = self._stock_list(items)
+            self._ledger.eligible[user] = self._item_ids(items)
             self.end_visit(user)
 
     def add_item(self, item: Id, group: Id) -> None:
@@ -179,7 +179,7 @@ class Recommender:
             item: Its id.
             group: Its supplier's name, old or new. A new one has the weight 1, unless weights go by size.
         """
-        item = text("item", item)
+        item = id_text("item", item)
         if not self._agent.takes_items:
             raise InputError(
                 f"{self._bundle.agent} knows only the items that it was trained on. To add items, serve a "
@@ -189,7 +189,7 @@ class Recommender:
             log = self._bundle.visible
             added = self._ledger.added
             names = dict.fromkeys([*log.group_names, *added.values()])
-            group = as_spelt_in(names, text("group", group))
+            group = known_spelling(names, id_text("group", group))
             listed_in = added.get(item, group)
             if item in log.ratings.items:
                 listed_in = log.group_names[log.groups[log.ratings.items.row(item)]]
@@ -209,18 +209,18 @@ class Recommender:
     def retire(self, items: Iterable[Id]) -> None:
         """Takes these items off offer for everyone. An answer that one of them awaits is still taken."""
         with self._lock:
-            self._ledger.retired.update(self._stock_list(items))
+            self._ledger.retired.update(self._item_ids(items))
             self._live.retired = self._live.mask(self._ledger.retired)
 
     def reinstate(self, items: Iterable[Id]) -> None:
         """Puts retired items back on offer."""
         with self._lock:
-            self._ledger.retired.difference_update(self._stock_list(items))
+            self._ledger.retired.difference_update(self._item_ids(items))
             self._live.retired = self._live.mask(self._ledger.retired)
 
     def forget(self, user: Id) -> None:
         """Removes the user from the ledger, and stops using their row of the folder, so the id is unknown."""
-        user = text("user", user)
+        user = id_text("user", user)
         with self._lock:
             self.end_visit(user)
             self._agent.learn(self._ledger.ratings.get(user, {}), weight=-1)
@@ -228,7 +228,7 @@ class Recommender:
 
     def end_visit(self, user: Id) -> None:
         """Frees the visit of a user who has left. An item that they did not answer may be shown again."""
-        user = text("user", user)
+        user = id_text("user", user)
         with self._lock:
             self._visits.end(user)
             self._ledger.awaited.pop(user, None)
@@ -296,7 +296,7 @@ class Recommender:
         self._agent.learn(given)
         ratings.update(given)
 
-    def _has_list(self, user: str) -> bool:
+    def _knows_eligible_items(self, user: str) -> bool:
         is_listed = user in self._ledger.eligible or self._live.log_row(user) is not None
         return is_listed or self._bundle.eligible is None
 
@@ -314,14 +314,14 @@ class Recommender:
         if self._bundle.visible.play.slate_size > 1:
             raise InputError("This run shows slates. Use recommend_slate() and answer_slate().")
 
-    def _stock_list(self, items: Iterable[Id]) -> list[str]:
+    def _item_ids(self, items: Iterable[Id]) -> list[str]:
         """An unknown id is kept, since `add_item` or a later run may bring its item."""
-        ids = texts("item", items)
+        ids = id_texts("item", items)
         known = self.visible.ratings.items
         warn_of([item for item in ids if item not in known], "items are not in the catalogue")
         return ids
 
-    def _checked(self, ratings: Mapping[Any, float], shown: Collection[str] = ()) -> dict[str, float]:
+    def _checked_ratings(self, ratings: RatingsById, shown: Collection[str] = ()) -> dict[str, float]:
         """An item that an earlier run has `shown` need not be in the catalogue."""
         if not hasattr(ratings, "items"):
             raise InputError(
@@ -330,7 +330,7 @@ class Recommender:
         log = self.visible.ratings
         checked = {}
         for id_, rating in ratings.items():
-            item = text("item", id_)
+            item = id_text("item", id_)
             if item not in log.items and item not in shown:
                 raise InputError(
                     f"There is no item {item!r}. Ids look like {str(log.items.ids[0])!r}. Add a new item "

@@ -2,46 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from fairrec_gym.engine.availability import Availability
-from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.errors import InputError
 from fairrec_gym.serving.exposure import HITS, Episode
 from fairrec_gym.serving.live_world import LiveWorld
-
-
-class GivenRatings(NamedTuple):
-    """The feedback of a real user, written before each step."""
-
-    ratings: np.ndarray  # (rows, n) float32, with NaN for what the user did not look at
-
-    def examine(self, row: int, step: Any) -> None:
-        step.examined = not np.isnan(self.ratings[row, step.place])
-
-    def look_up(self, row: int, step: Any) -> None:
-        step.logged = True
-        step.rating = self.ratings[row, step.place]
-
-    def adjust_rating(self, row: int, step: Any) -> None:
-        """It runs after the mechanics' hooks, and undoes them: a real rating is never changed."""
-        step.rating = self.ratings[row, step.place]
-
-
-_Tables = tuple[Batch, np.ndarray, GivenRatings]  # a batch, and the closed items and ratings that it reads
-
-
-def _new_batch(live: LiveWorld) -> _Tables:
-    closed = np.zeros((1, len(live.visible.groups)), bool)
-    given = GivenRatings(np.zeros((1, live.visible.play.slate_size), np.float32))
-    return (
-        Batch(live.world, 1, "checking", Feedback((given,)), Availability(closed_items=closed)),
-        closed,
-        given,
-    )
 
 
 class Visit:
@@ -54,21 +19,16 @@ class Visit:
         self._episode: Episode | None = None
         self._unoffered = live.unoffered(user)
         self.seat = live.seat(user)
-        tables: _Tables = live.idle_batches.pop() if live.idle_batches else _new_batch(live)
-        self._batch, self._closed, self._given = tables
         # As the episode's last visit, it ends without the engine starting another.
         earlier_visits = self._exposure.next_episode(None).visits - 1
-        self._batch.deal([np.array([self.seat.row])], earlier_visits)
+        self.seat.batch.deal([np.array([self.seat.row])], earlier_visits)
 
     @property
     def is_over(self) -> bool:
-        return self._batch.all_done
+        return self.seat.batch.all_done
 
     def close(self) -> None:
         self._live.release(self.seat)
-        # Candidates are retrieved by a scaled copy of another encoder's vectors, which lacks later users.
-        if self._batch.visible.encoder == "pmf" or self._batch.context().candidates is None:
-            self._live.idle_batches.append((self._batch, self._closed, self._given))
 
     def show(self, excluded: np.ndarray) -> list[str] | None:
         """The next items' ids, or None if too few are left. They count at once, for whoever is served next.
@@ -76,9 +36,9 @@ class Visit:
         Args:
             excluded: (items,) True for those to leave out of this step.
         """
-        batch = self._batch
+        batch = self.seat.batch
         visible = batch.visible
-        self._closed[0] = self._unoffered | self._live.retired | excluded
+        self.seat.closed[0] = self._unoffered | self._live.retired | excluded
         batch.refresh_availability()
         self._episode = self._exposure.next_episode(self._episode)
         batch.set_counts(*self._episode.counts[:, : len(visible.targets)])
@@ -86,7 +46,7 @@ class Visit:
         if context.allowed.sum() < batch.slate_size:
             return None
         try:
-            self._action = np.array(self._live.act(self.seat, batch, context))
+            self._action = np.array(self._live.act(self.seat, context))
         except IndexError as error:
             if self._live.log_row(self._user) is not None:
                 raise
@@ -107,8 +67,8 @@ class Visit:
     def answer(self, ratings: list[float]) -> None:
         """One for each item shown, with NaN for what the user did not look at."""
         assert self._episode is not None
-        self._given.ratings[0] = ratings
-        [steps] = self._batch.step(self._action)
+        self.seat.ratings[0] = ratings
+        [steps] = self.seat.batch.step(self._action)
         np.add.at(self._episode.counts[HITS], steps["group"], steps["hit"])
         if self.is_over and steps["examined"].any():
             # As in training, a user whom the task makes leave takes the rest of their steps with them.

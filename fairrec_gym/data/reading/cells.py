@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairrec_gym.data.ratings import Ratings, Scale, Vocabulary
 from fairrec_gym.data.reading import limits
-from fairrec_gym.data.reading.table import Table
+from fairrec_gym.data.reading.table import InputTable
 from fairrec_gym.errors import InputError
 
 _CONTROL = re.compile("[\0-\x1f\ud800-\udfff]")
@@ -27,7 +27,7 @@ TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 class Column:
     """Row `rows[n]` of the table holds `distinct[codes[n]]`, and "" is a gap."""
 
-    table: Table
+    table: InputTable
     role: str
     rows: np.ndarray
     codes: np.ndarray
@@ -106,7 +106,7 @@ class Column:
         return numbers
 
 
-def read_columns(table: Table, positions: Mapping[str, int]) -> list[Column]:
+def read_columns(table: InputTable, positions: Mapping[str, int]) -> list[Column]:
     """The column of each role, at four bytes a cell, without blank rows or repeats of the header."""
     known: dict[str, dict[object, int]] = {role: {} for role in positions}
     codes = {role: [np.empty(0, np.int32)] for role in positions}
@@ -141,7 +141,7 @@ def as_ratings(users: Column, items: Column, values: np.ndarray, scale: Scale) -
     return Ratings(user_ids, item_ids, user_rows, item_rows, values, scale)
 
 
-def _factorize(table: Table, cells: pd.Series) -> tuple[np.ndarray, list[object]]:
+def _factorize(table: InputTable, cells: pd.Series) -> tuple[np.ndarray, list[object]]:
     """The last value is "", which a gap's code of -1 picks."""
     try:
         codes, distinct = pd.factorize(cells)

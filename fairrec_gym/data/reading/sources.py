@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairrec_gym.data.reading.columns import TableSpec
 from fairrec_gym.data.reading.paths import table_files
-from fairrec_gym.data.reading.table import DuckTable, FrameTable, Table
+from fairrec_gym.data.reading.table import DuckTable, FrameTable, InputTable
 from fairrec_gym.data.reading.text_table import TextTable
 from fairrec_gym.errors import InputError
 
@@ -24,7 +24,7 @@ _REFUSED_STARTS = {
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
-def open_table(source: object, what: str, spec: TableSpec) -> Table:
+def open_table(source: object, what: str, spec: TableSpec) -> InputTable:
     if isinstance(source, Mapping | pd.Series) and spec.prefix:
         frame = pd.DataFrame(list(source.items()), columns=list(spec.roles[:2]), dtype=object)
         return FrameTable(frame.set_axis(frame["item"].to_numpy()), f"The {what} mapping")

@@ -4,7 +4,6 @@ import glob
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pandas as pd
@@ -14,7 +13,7 @@ from fairrec_gym.data.reading.columns import TableSpec, listed
 from fairrec_gym.errors import InputError
 
 
-class Table(ABC):
+class InputTable(ABC):
     name: str
     names: list[str] | None  # of the columns, if it has any
     width: int
@@ -27,6 +26,9 @@ class Table(ABC):
     @abstractmethod
     def chunks(self, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         """Those columns, indexed by row number."""
+
+    def positions(self, spec: TableSpec) -> dict[str, int]:
+        return spec.positions(self.name, self.names, self.width)
 
     def names_at(self, positions: Mapping[str, int]) -> dict[str, str]:
         return {role: self.names[at] if self.names else f"column {at + 1}" for role, at in positions.items()}
@@ -45,7 +47,7 @@ class Table(ABC):
         self.names = None if names == [str(position) for position in range(len(names))] else names
 
 
-class FrameTable(Table):
+class FrameTable(InputTable):
     def __init__(self, frame: pd.DataFrame, name: str) -> None:
         self._labels = frame.index
         # After `set_index` or `groupby`, the ids are in the index.
@@ -63,7 +65,7 @@ class FrameTable(Table):
             yield chunk.set_axis(pd.RangeIndex(first, first + len(chunk)))
 
 
-class DuckTable(Table):
+class DuckTable(InputTable):
     """Parquet files or a JSON file, read by DuckDB."""
 
     def __init__(self, path: Path, files: Sequence[Path], kind: str, spec: TableSpec) -> None:
@@ -71,7 +73,7 @@ class DuckTable(Table):
         self.is_text = kind == "JSON"
         self._kind = kind
         # DuckDB takes every path for a pattern, and folders named a=b for columns, even those above `path`.
-        self._arguments: dict[str, Any] = {
+        self._arguments: dict[str, object] = {
             "hive_partitioning": path.is_dir() and any(path.glob("*=*/")),
             "hive_types_autocast": False,
             "union_by_name": len(files) > 1,

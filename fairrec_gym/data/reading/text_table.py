@@ -21,7 +21,7 @@ import pandas as pd
 from fairrec_gym.data.reading import limits
 from fairrec_gym.data.reading.columns import TableSpec, listed
 from fairrec_gym.data.reading.header import find_start, used
-from fairrec_gym.data.reading.table import Table
+from fairrec_gym.data.reading.table import InputTable
 from fairrec_gym.errors import InputError
 
 Rows = Iterator[tuple[int, list[str]]]  # each with the line that it starts on
@@ -34,12 +34,15 @@ _AS_IS = dict.fromkeys(["index_col", "na_filter", "skip_blank_lines", "low_memor
 _read_csv: Any = partial(pd.read_csv, skipinitialspace=True, **_AS_IS)
 
 
-class TextTable(Table):
+class TextTable(InputTable):
     is_text = True
 
     def __init__(self, path: Path, gzipped: bool, spec: TableSpec) -> None:
-        self.name, self._open, self._spec = str(path), gzip.open if gzipped else open, spec
-        self._encoding, self._skipped = spec.option("encoding") or "utf-8", spec.option("skip_lines") or 0
+        self.name = str(path)
+        self._open = gzip.open if gzipped else open
+        self._spec = spec
+        self._encoding = spec.option("encoding") or "utf-8"
+        self._skipped = spec.option("skip_lines") or 0
         self._lines, self._characters = self._measure()
         self._separator = spec.option("separator") or self._choose_separator()
         head = self._head(self._blocks(), self._separator)
@@ -55,7 +58,9 @@ class TextTable(Table):
         # A separator at the end of each line adds no column.
         self.width = max(used(row[: len(first)]) for row in [first, *rest])
         self.names = first[: self.width] if is_header else None
-        self._top, self._fields, self._room = top + is_header, len(first), 2 + max(map(len, head.values()))
+        self._top = top + is_header
+        self._fields = len(first)
+        self._room = 2 + max(map(len, head.values()))
         # With no names to go by, a short row may have its values in other places.
         fewest = 0 if is_header else used(first)
         if any(used(row) > len(first) or len(row) < fewest for row in rest):
