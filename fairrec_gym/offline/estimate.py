@@ -93,9 +93,10 @@ def _replayed(run: Run, log: Log, epsilon: float, is_played: np.ndarray) -> list
     and for the policy's mean action.
     """
     items = ItemFeatures(run.scenario.visible, log.columns)
+    logged_actions = log.by_episode(log.actions)
     tables: list[np.ndarray] = []
-    for part, step, (flat, context, actions, _), greedy in replay(run, log):
-        observations = np.asarray(flat)
+    for part, step, (observations, context), greedy in replay(run, log):
+        actions = logged_actions[part, step]
         if context.candidates is None:
             features = items.of_items(context)
             state = items.situation(observations, context)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.rollout import Policy, Transition, batch_size, rollout
+from fairrec_gym.evaluation.rollout import batch_size
 from fairrec_gym.harness.runs import Run
 from fairrec_gym.offline.log import Log
 
@@ -56,35 +55,25 @@ def explore(run: Run, seeds: np.ndarray, epsilon: float, rng: np.random.Generato
     return Log.joined([_episodes(run, seeds[part], epsilon, rng) for part in _parts(run, len(seeds))])
 
 
-def replay(run: Run, log: Log) -> Iterator[tuple[slice, int, Transition, np.ndarray]]:
+def replay(run: Run, log: Log) -> Iterator[tuple[slice, int, tuple[np.ndarray, Context], np.ndarray]]:
     """Plays the logged actions again, to give the agent's policy the same observations and context.
 
-    Yields some episodes, a step's number, that step, and what the agent would have chosen in it.
+    Yields some episodes, a step's number, its observations and context, and what the agent would have chosen.
     """
     actions = log.by_episode(log.actions)
     items = log.by_episode(log.items)
-    is_logged = log.is_played
+    is_played = log.is_played
     for part in _parts(run, len(log.seeds)):
-        transitions = _follow(run, log.seeds[part], actions[part])
-        longest = is_logged[part].sum(1).max()
-        for step, (transition, greedy) in enumerate(islice(transitions, longest)):
-            is_other_item = transition.steps["item"][:, 0] != items[part, step]
-            if (is_other_item & is_logged[part, step]).any():
+        batch, choose = _start(run, log.seeds[part])
+        for step in range(is_played[part].sum(1).max()):
+            moment = batch.observe_flat(), batch.context()
+            greedy = choose(*moment)
+            shown = batch.step(actions[part, step])["item"][:, 0]
+            if (shown != items[part, step])[is_played[part, step]].any():
                 raise InputError(
                     "The logged actions show other items in this release. Collect the data again."
                 )
-            yield part, step, transition, greedy
-
-
-def _follow(run: Run, seeds: np.ndarray, actions: np.ndarray) -> Iterator[tuple[Transition, np.ndarray]]:
-    batch, choose = _start(run, seeds)
-    chosen = []
-
-    def logged_actions(observations: Observation, context: Context) -> np.ndarray:
-        chosen.append(choose(observations, context))
-        return actions[:, len(chosen) - 1]
-
-    return ((transition, chosen[-1]) for transition in rollout(batch, logged_actions))
+            yield part, step, moment, greedy
 
 
 def _parts(run: Run, episodes: int) -> Iterator[slice]:
@@ -92,7 +81,7 @@ def _parts(run: Run, episodes: int) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, episodes, size))
 
 
-def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Policy]:
+def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Callable[[np.ndarray, Context], np.ndarray]]:
     """New episodes, and a policy from their flat observations to the agent's choice of slots or items."""
     play = run.scenario.config.play
     check_can_be_logged(run.stored.agent, play.settings())
@@ -115,19 +104,17 @@ def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Policy]:
 
 def _episodes(run: Run, seeds: np.ndarray, epsilon: float, rng: np.random.Generator) -> Log:
     batch, choose = _start(run, seeds)
-    chances = []
-
-    def epsilon_greedy(observations: Observation, context: Context) -> np.ndarray:
-        greedy = choose(observations, context)
+    moments = []
+    while not batch.all_done:
+        observed, context = batch.observe_flat(), batch.context()
+        greedy = choose(observed, context)
         allowed = allowed_actions(context)
         explores = rng.random(batch.rows) < epsilon
         place = rng.integers(np.maximum(allowed.sum(1), 1))
         drawn = (allowed.cumsum(1, dtype=np.int32) > place[:, None]).argmax(1)
-        actions = np.where(explores, drawn, greedy)
-        chances.append(action_probabilities(actions, greedy, epsilon, allowed))
-        return actions
-
-    moments = [(t.observation, t.actions, chances[-1], t.steps[:, 0]) for t in rollout(batch, epsilon_greedy)]
+        chosen = np.where(explores, drawn, greedy)
+        chances = action_probabilities(chosen, greedy, epsilon, allowed)
+        moments.append((observed, chosen, chances, batch.step(chosen)[:, 0]))
     observations, actions, probabilities, steps = (np.stack(part, 1) for part in zip(*moments, strict=True))
     played = steps["played"]
     return Log(

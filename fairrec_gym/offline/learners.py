@@ -14,7 +14,7 @@ from torch import Tensor
 from fairrec_gym.agents.candidate_columns import feature_names
 from fairrec_gym.agents.scorer import CandidateScorer
 from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.errors import check_number, check_whole
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.offline.agent import OfflineAgent
@@ -98,7 +98,7 @@ class TianshouLearner(OfflineAgent):
                 report(step / self._gradient_steps, loss=loss)
 
     def policy(self) -> Policy:
-        def act(observation: np.ndarray, context: Context) -> np.ndarray:
+        def act(observation: Observation, context: Context) -> np.ndarray:
             with torch.no_grad():
                 scores = self.scorer(observation)[0]
             return (scores.mean(2) if self.quantiles else scores).argmax(1).numpy()

@@ -40,7 +40,7 @@ def export_run(
     rated: Literal["log", "visible"] = "log",
     unfinished: bool = False,
     compare: bool = True,
-    **keywords: object,
+    **keywords: Any,
 ) -> None:
     """Writes what a `Recommender` needs of a saved run. It holds no simulator.
 
