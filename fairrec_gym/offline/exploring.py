@@ -10,7 +10,7 @@ from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import CandidateActions
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.observations import Observation, ObservationLayout
+from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.evaluation.rollout import batch_size
@@ -92,7 +92,7 @@ def _start(run: Run, seeds: np.ndarray) -> tuple[Batch, Callable[[np.ndarray, Co
     layout = ObservationLayout(run.scenario.visible)
     form = ACTION_FORMS[play.action]
 
-    def choose(observations: Observation, context: Context) -> np.ndarray:
+    def choose(observations: np.ndarray, context: Context) -> np.ndarray:
         mask = [context.allowed] if play.observe_mask else []
         actions = policy(layout.present(np.hstack([observations, *mask])), context)
         if context.candidates is None or not issubclass(form, CandidateActions):
