@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,6 @@ from fairrec_gym.data import formats
 from fairrec_gym.data.datasets import DATASETS, dataset_files
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError
-
-if TYPE_CHECKING:
-    from fairrec_gym.data.side_files import LabelSource
 
 MOST_USER_GROUPS = 50
 BUILT_IN = ("activity", "gender", "age")
@@ -37,7 +34,7 @@ class UserGroups:
         return {name: np.asarray(values, np.float64)[labels == name] for name in self.names}
 
 
-def load_user_groups(source: "LabelSource", ratings: Ratings, dataset: str) -> UserGroups:
+def load_user_groups(source: Any, ratings: Ratings, dataset: str) -> UserGroups:
     """Groups the users of a log.
 
     Args:

@@ -9,7 +9,7 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.harness.runs import Run, agent_code
 from fairrec_gym.memory import free_memory
-from fairrec_gym.offline.data_sets import Description, check_writable, checked_description, write_data_set
+from fairrec_gym.offline.data_sets import check_writable, checked_description, write_data_set
 from fairrec_gym.offline.exploring import as_logged, explore
 from fairrec_gym.offline.log import Log
 
@@ -20,7 +20,7 @@ _BYTES_PER_NUMBER = 16  # Collecting holds up to four float32 copies of an obser
 
 def collect(
     run: Run, out: Path | str, *, steps: int = DEFAULT_STEPS, epsilon: float = DEFAULT_EPSILON, seed: int = 0
-) -> Description:
+) -> dict[str, object]:
     """Logs an exploring policy with train users as a Minari data set, and returns its description.
 
     Args:
@@ -58,12 +58,13 @@ def collect(
 
 def already_collected(
     folder: Path, agent: str, scenario: Scenario, steps: int, epsilon: float, seed: int
-) -> Description:
+) -> dict[str, object]:
     """The description of the data set in `folder`. It is refused unless this request would give the same."""
-    description: dict[str, Any] = dict(checked_description(folder, scenario.visible))
+    stored = checked_description(folder, scenario.visible)
+    description: dict[str, object] = dict(stored)
     asked = {"policy": agent, "policy_code": agent_code(agent), "epsilon": epsilon, "seed": seed}
     different = [name for name, value in asked.items() if description[name] != value]
-    if not 0 <= steps - description["steps"] < scenario.config.play.horizon * scenario.config.task.visits:
+    if not 0 <= steps - stored["steps"] < scenario.config.play.horizon * scenario.config.task.visits:
         different.append("steps")
     if different:
         raise InputError(

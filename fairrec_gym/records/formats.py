@@ -73,7 +73,7 @@ class ServedNames:
 
 @dataclass(frozen=True)
 class LedgerRecord:
-    """`Ledger` and `Exposure` explain the fields."""
+    """`ServedLedger` and `Exposure` explain the fields."""
 
     __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012
 

@@ -17,7 +17,7 @@ from fairrec_gym.serving.exposure import HITS, Episode, Exposure
 
 
 @dataclass(eq=False)
-class Ledger:
+class ServedLedger:
     scale: Scale
     exposure: Exposure = field(default_factory=Exposure)
     ratings: dict[str, dict[str, float]] = field(default_factory=dict)  # by user and item
@@ -71,7 +71,7 @@ class Ledger:
             self._seen[path] = _digest(path.read_bytes())
 
     @classmethod
-    def read(cls, path: Path, scale: Scale, lowest_hit: float) -> Ledger:
+    def read(cls, path: Path, scale: Scale, lowest_hit: float) -> ServedLedger:
         if not path.is_file():
             raise InputError(f"There is no ledger at {path}. To start a new one, leave ledger= out.")
         path = path.resolve()

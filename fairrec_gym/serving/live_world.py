@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.schedule import visits_to_reach
+from fairrec_gym.engine.state import Step
 from fairrec_gym.engine.task import Task
 from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.models.simulator import Answers, Model, Simulator
 from fairrec_gym.records.digests import digest
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile
-from fairrec_gym.serving.ledger import Ledger
+from fairrec_gym.serving.ledger import ServedLedger
 from fairrec_gym.serving.listings import with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
 from fairrec_gym.settings import PlaySettings
@@ -43,14 +44,14 @@ class GivenRatings(NamedTuple):
 
     ratings: np.ndarray  # (rows, n) float32, with NaN for what the user did not look at
 
-    def examine(self, row: int, step: Any) -> None:
+    def examine(self, row: int, step: Step) -> None:
         step.examined = not np.isnan(self.ratings[row, step.place])
 
-    def look_up(self, row: int, step: Any) -> None:
+    def look_up(self, row: int, step: Step) -> None:
         step.logged = True
         step.rating = self.ratings[row, step.place]
 
-    def adjust_rating(self, row: int, step: Any) -> None:
+    def adjust_rating(self, row: int, step: Step) -> None:
         """It runs after the mechanics' hooks, and undoes them: a real rating is never changed."""
         step.rating = self.ratings[row, step.place]
 
@@ -69,7 +70,7 @@ class Seat(NamedTuple):
 class LiveWorld:
     """`spare_rows` is the most new users who may be seated at once."""
 
-    def __init__(self, bundle: Bundle, ledger: Ledger, agent: ServedAgent, spare_rows: int) -> None:
+    def __init__(self, bundle: Bundle, ledger: ServedLedger, agent: ServedAgent, spare_rows: int) -> None:
         self.ledger = ledger
         self.visible = visible = with_listings(bundle.visible, ledger.added if agent.takes_items else {})
         self.retired = self.mask(ledger.retired)

@@ -14,7 +14,7 @@ from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.exposure import HITS, SHOWN
 from fairrec_gym.serving.ids import Id, RatingsById, id_text, id_texts, warn_of
-from fairrec_gym.serving.ledger import Ledger
+from fairrec_gym.serving.ledger import ServedLedger
 from fairrec_gym.serving.listings import known_spelling, with_listings
 from fairrec_gym.serving.live_world import LiveWorld
 from fairrec_gym.serving.open_visits import OpenVisits
@@ -51,9 +51,9 @@ class Recommender:
         self._bundle = bundle = Bundle.read(Path(path).expanduser().resolve())
         scale = bundle.visible.ratings.scale
         if ledger is None:
-            self._ledger = Ledger(scale)
+            self._ledger = ServedLedger(scale)
         else:
-            self._ledger = Ledger.read(Path(ledger).expanduser(), scale, bundle.lowest_hit)
+            self._ledger = ServedLedger.read(Path(ledger).expanduser(), scale, bundle.lowest_hit)
         self._visits = OpenVisits(idle_seconds, open_visits)
         self._lock = threading.RLock()
         self._agent = ServedAgent(bundle, self._ledger, device)

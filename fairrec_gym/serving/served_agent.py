@@ -16,7 +16,7 @@ from fairrec_gym.harness.predictor import Predictor
 from fairrec_gym.records import user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile, with_user
-from fairrec_gym.serving.ledger import Ledger
+from fairrec_gym.serving.ledger import ServedLedger
 from fairrec_gym.world.visible import Visible
 
 
@@ -43,7 +43,7 @@ class ServedAgent:
         takes_items: Whether it can serve items that the log lacks.
     """
 
-    def __init__(self, bundle: Bundle, ledger: Ledger, device: str) -> None:
+    def __init__(self, bundle: Bundle, ledger: ServedLedger, device: str) -> None:
         self._bundle = bundle
         self._ledger = ledger
         self._device = device
