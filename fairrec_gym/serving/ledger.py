@@ -24,7 +24,7 @@ class ServedLedger:
     eligible: dict[str, list[str]] = field(default_factory=dict)  # by user
     awaited: dict[str, list[str]] = field(default_factory=dict)  # by user: shown, and not yet answered
     added: dict[str, str] = field(default_factory=dict)  # each new item's group
-    launches: dict[str, ItemLife] = field(default_factory=dict)  # by item
+    lives: dict[str, ItemLife] = field(default_factory=dict)  # by item
     retired: set[str] = field(default_factory=set)
     forgotten: set[str] = field(default_factory=set)  # digests of users' ids
     _seen: dict[Path, str] = field(default_factory=dict)  # a digest of each file, as it was read or written
@@ -36,7 +36,7 @@ class ServedLedger:
 
     def count_hit(self, item: str, group: int) -> None:
         self.exposure.total[HITS, group] += 1
-        if (record := self.launches.get(item)) and record.hits < record.showings:  # It may be in a new life.
+        if (record := self.lives.get(item)) and record.hits < record.showings:  # It may be in a new life.
             record.hits += 1
 
     def has_forgotten(self, user: str) -> bool:
@@ -51,7 +51,7 @@ class ServedLedger:
             episode=exposure.episode.counts.tolist(),
             visits=exposure.episode.visits,
             steps=exposure.episode.steps,
-            launches={item: astuple(life) for item, life in self.launches.items()},
+            launches={item: astuple(life) for item, life in self.lives.items()},
             ratings=self.ratings,
             eligible=self.eligible,
             awaited=self.awaited,

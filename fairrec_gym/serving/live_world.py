@@ -78,7 +78,7 @@ class LiveWorld:
         self._bundle = bundle
         self._agent = agent
         server = visible.task.new_item_server
-        self._server = server(bundle.visible, visible, ledger.launches) if server else None
+        self._server = server(bundle.visible, visible, ledger.lives) if server else None
         self._never_offered = ~self.mask(ledger.added) & (server is not None)
         self._fold_in = bundle.fold_in.for_items(len(visible.groups))
         self._known = len(visible.user_ids)
