@@ -192,11 +192,13 @@ def _rule(hint: object) -> Parsed | None:
     kind = arguments[0] if isinstance(limit, Between) else hint
     if kind is int:
         low, high = int(low), int(high)
-        return Parsed(partial(_strictly, int, low, high), f"must be a whole number from {low:,} to {high:,}")
+        whole = partial(_strictly, {"type": "int", "ge": low, "le": high})
+        return Parsed(whole, f"must be a whole number from {low:,} to {high:,}")
     if kind is float:
-        return Parsed(partial(_strictly, float, low, high), f"must be a number from {low:g} to {high:g}")
+        number = partial(_strictly, {"type": "float", "ge": low, "le": high})
+        return Parsed(number, f"must be a number from {low:g} to {high:g}")
     if kind is str:
-        return Parsed(partial(_strictly, str, None, None), "must be text")
+        return Parsed(partial(_strictly, {"type": "str"}), "must be text")
     if kind is bool or typing.get_origin(hint) is Literal:
         choices = (True, False) if kind is bool else arguments
         # By type too, since pydantic takes True and 1.0 for a literal 1.
@@ -206,13 +208,8 @@ def _rule(hint: object) -> Parsed | None:
     return None
 
 
-def _strictly(kind: type, low: float | None, high: float | None, value: object) -> object:
-    return _validator(kind, low, high)(value)
+def _strictly(schema: Any, value: object) -> object:
+    # Only now, and only pydantic's core: its schema builder would add a twentieth to a start.
+    from pydantic_core import SchemaValidator
 
-
-@cache
-def _validator(kind: type, low: float | None, high: float | None) -> Callable[[object], object]:
-    import pydantic  # Only now, so that an environment with our defaults starts without it.
-
-    limited: Any = Annotated[kind, pydantic.Field(strict=True, ge=low, le=high)]
-    return pydantic.TypeAdapter(limited).validate_python
+    return SchemaValidator(schema, {"strict": True}).validate_python(value)

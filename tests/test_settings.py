@@ -67,8 +67,8 @@ def test_each_keyword_decides_one_thing_and_says_what():
         assert field.metadata["meaning"].endswith("."), name
 
 
-def test_an_id_with_our_defaults_needs_no_pydantic():
-    code = "from fairrec_gym.envs.config import Settings; Settings.of('FairRec-ML1M-Platform-v0')"
+def test_keywords_are_checked_without_the_cost_of_pydantics_schema_builder():
+    code = "from fairrec_gym.envs.config import Settings; Settings.of('FairRec-ML1M-Slate-v0')"
     subprocess.run(
         [sys.executable, "-c", f"{code}; import sys; sys.exit('pydantic' in sys.modules)"], check=True
     )

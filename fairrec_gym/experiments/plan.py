@@ -28,9 +28,10 @@ from fairrec_gym.world.visible import Visible
 # Raise it, above each agent's own, when all results would change. Older folders then take no runs.
 RESULTS_VERSION = 1
 _FIXED = {
+    **dict.fromkeys(with_role(Role.REPORT), "it changes no run, so there is nothing to vary"),
+    **dict.fromkeys(with_role(Role.PER_RUN), "each run is given its own"),
     "world_seed": "run s plays world s",
     "users": "agents learn from train users and meet test users",
-    "user_groups": "it changes no run, so there is nothing to vary",
 }
 _PER_RUN = ("env_id", *with_role(Role.PER_RUN))
 
