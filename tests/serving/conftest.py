@@ -29,7 +29,8 @@ def exported(tmp_path_factory):
         if task == "-Platform":
             defaults["visits"] = 5
         groups = {"groups": {item: f"s{n % suppliers}" for n, item in enumerate(ITEMS)}} if suppliers else {}
-        steps = 256 if agent == "linucb" else steps  # By default, one update.
+        # By default, one update. The first that candidate-ppo makes is at its last learning rate, of 0.
+        steps = {"linucb": 256, "candidate-ppo": 32}.get(agent, steps)
         env_id = f"FairRec-Custom{task}-v0"
         run = train(agent, env_id, steps=steps, options=options, out=folder, **defaults | groups | keywords)
         with pytest.MonkeyPatch.context() as patch:
