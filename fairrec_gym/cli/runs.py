@@ -62,6 +62,7 @@ def train(
         device=device,
         **settings,
     )
+    assert run.stored.kept is not None  # A finished run has kept a checkpoint.
     best = run.stored.curve[run.stored.kept]
     if as_json:
         saved = {"run": str(out), "world": run.stored.world, "validation": best}
