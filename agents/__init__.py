@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fairrec_gym.agents.a2fair import A2Fair
-    from fairrec_gym.agents.item_ranker import ItemRanker
+    from fairrec_gym.agents.predicting.predictors import ItemRanker
     from fairrec_gym.agents.ranker import RankerPolicy
 
 __all__ = ["A2Fair", "ItemRanker", "RankerPolicy"]
-_MODULES = {"A2Fair": "a2fair", "ItemRanker": "item_ranker", "RankerPolicy": "ranker"}
+_MODULES = {"A2Fair": "a2fair", "ItemRanker": "predicting.predictors", "RankerPolicy": "ranker"}
 
 
 def __getattr__(name: str) -> type:

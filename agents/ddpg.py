@@ -1,6 +1,7 @@
 """The learner behind A2Fair, DRR and FairRec: SB3's DDPG with prioritized replay."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -13,21 +14,62 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import LinearSchedule
 from torch import Tensor
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
-from fairrec_gym.agents.backprop import descend, is_plain_adam
-from fairrec_gym.agents.cuda_graph import CudaGraph
-from fairrec_gym.agents.networks import DirectionActor, DirectionPolicy, OrnsteinUhlenbeck, TimedCritic
+from fairrec_gym.agents.networks import (
+    DirectionActor,
+    DirectionPolicy,
+    OrnsteinUhlenbeck,
+    TimedCritic,
+    descend,
+    is_plain_adam,
+)
 from fairrec_gym.agents.replay import PrioritizedReplay
-from fairrec_gym.envs.model_history import note_all_environments
+from fairrec_gym.envs.observations import note_all_environments
 from fairrec_gym.errors import InputError, check_number
-from fairrec_gym.harness.sb3.resources import (
+from fairrec_gym.harness.sb3.agent import (
     LARGEST_BUFFER,
     announce,
     check_buffer_fits,
     choose_device,
     suits_gpu,
 )
+
+
+class CudaGraph:
+    """A copy of it starts afresh."""
+
+    def __init__(self) -> None:
+        self._fixed: object = None
+
+    def __reduce__(self) -> tuple:
+        return CudaGraph, ()
+
+    def run(
+        self, function: Callable[..., Tensor], arguments: tuple, device: torch.device, fixed: object
+    ) -> Tensor:
+        """`function(*arguments)`, which are float32 tensors on the CPU, or dicts of them.
+
+        `fixed` stands for all else that the function reads. When it changes, the graph is recorded again.
+        """
+        leaves, structure = tree_flatten(arguments)
+        packed = torch.cat([leaf.flatten() for leaf in leaves])
+        if fixed != self._fixed:
+            self._fixed = fixed
+            self._graph: torch.cuda.CUDAGraph | None = None
+            self._packed = packed.to(device)
+            parts = self._packed.split([leaf.numel() for leaf in leaves])
+            self._arguments = tree_unflatten(map(Tensor.view_as, parts, leaves), structure)
+            return function(*self._arguments)  # What it sets up on first use must not be recorded.
+        self._packed.copy_(packed)
+        with torch.cuda.device(device):
+            if self._graph is None:
+                self._graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):
+                    self._result = function(*self._arguments)
+            self._graph.replay()
+        return self._result
+
 
 SB3_DEFAULTS = {
     "learning_rate": LinearSchedule(1e-3, 1e-5, 1.0),

@@ -11,11 +11,80 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from fairrec_gym.agents import plackett_luce
-from fairrec_gym.agents.candidate_columns import ITEM, situation
-from fairrec_gym.agents.scorer import CandidateScorer
+from fairrec_gym.agents.ppo.candidate_columns import ITEM, add_gradients, add_scores, situation
 from fairrec_gym.engine.candidates import FEATURES
 from fairrec_gym.errors import InputError
+
+
+class CandidateScorer(nn.Module):
+    """The user's situation gives a value, and a weight for each feature. A score is the weighted sum."""
+
+    def build_scorer(
+        self, features: Sequence[str], count: int, weighted: Sequence[str], sizes: tuple[int, int, int]
+    ) -> None:
+        """`sizes` are those of the situation, the hidden layers and the value. `count` is of candidates."""
+        inputs, hidden, values = sizes
+        self._count = count
+        self._starts = count * np.array([features.index(name) for name in weighted], np.int64)
+        self._item_start = count * features.index(ITEM) if ITEM in features else count * len(features)
+        self.weights = nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, len(weighted)))
+        self.value = nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, values))
+        for parameter in self.weights[-1].parameters():  # It starts with no preference.
+            nn.init.zeros_(parameter)
+
+    def score(
+        self, observations: np.ndarray, situation: np.ndarray, gain: float = 1.0, biases: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Scores (rows, C), and the inputs of `value`. Where the item is weighted, it needs `biases`."""
+        inputs = torch.from_numpy(2 * situation - 1).to(self.weights[0].weight.device)  # type: ignore[arg-type]
+        weights = gain * self.weights(inputs)
+        blocks = observations, self._starts, self._item_start
+        scores = _Scores.apply(blocks, self._count, weights, torch.zeros(0) if biases is None else biases)
+        return scores, inputs
+
+
+class _Scores(torch.autograd.Function):
+    """Runs on the CPU wherever the weights are, since a GPU adds an item's gradients in no fixed order."""
+
+    @staticmethod
+    def forward(ctx: Any, blocks: tuple, count: int, weights: Tensor, biases: Tensor) -> Tensor:
+        ctx.blocks = blocks
+        ctx.arrays = weights.numpy(force=True), biases.numpy(force=True)
+        scores = np.zeros((len(weights), count), np.float32)
+        add_scores(*blocks, *ctx.arrays, scores)
+        return torch.from_numpy(scores).to(weights.device)
+
+    @staticmethod
+    def backward(ctx: Any, of_scores: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = [np.zeros_like(array) for array in ctx.arrays]
+        add_gradients(*ctx.blocks, *gradients, of_scores.contiguous().numpy(force=True))
+        return None, None, *(torch.from_numpy(gradient).to(of_scores.device) for gradient in gradients)
+
+
+_NEVER = -1e9  # An infinite logit would give NaN gradients.
+
+
+def without_repeats(logits: Tensor, items: Tensor, item_count: int) -> Tensor:
+    """(rows, C). An item that has several slots can be drawn from its first alone."""
+    slots = torch.arange(items.shape[1], dtype=torch.int16, device=items.device).expand_as(items)
+    firsts = slots.new_empty(len(items), item_count).scatter_reduce_(
+        1, items, slots, "amin", include_self=False
+    )
+    return logits.masked_fill(firsts.gather(1, items) != slots, _NEVER)
+
+
+def draw_slates(logits: Tensor, size: int, deterministic: bool) -> Tensor:
+    """(rows, size) slots. Sorting after Gumbel noise is the same as drawing in turn."""
+    noise = 0 if deterministic else -(-torch.rand_like(logits).log()).log()
+    return (logits + noise).topk(size).indices
+
+
+def position_log_chances(logits: Tensor, slates: Tensor) -> Tensor:
+    """(rows, size) of each position, given those above it."""
+    chosen, others = logits.gather(1, slates), logits.scatter(1, slates, _NEVER).logsumexp(1, keepdim=True)
+    left = torch.cat([others, chosen.flip(1)], 1).logcumsumexp(1)[:, 1:]
+    return chosen - left.flip(1)
+
 
 # Their means hardly differ between situations.
 _NOT_AVERAGED = (ITEM, "candidate_mean", "candidate_popularity")
@@ -73,7 +142,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self._logits_and_values(obs)
         if self._slate > 1:
-            slates = plackett_luce.draw(logits, self._slate, deterministic)
+            slates = draw_slates(logits, self._slate, deterministic)
             return slates, values, self._slate_log_chances(logits, slates)
         log_chances = logits.log_softmax(1)
         actions = logits.argmax(1) if deterministic else _draw(log_chances.exp())
@@ -104,7 +173,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         return super()._get_constructor_parameters() | self._sizes | {"features": self._features}
 
     def _slate_log_chances(self, logits: Tensor, slates: Tensor) -> Tensor:
-        log_chances = plackett_luce.log_chances(logits, slates)
+        log_chances = position_log_chances(logits, slates)
         return log_chances if self._sizes["by_position"] else log_chances.sum(1)
 
     def _logits_and_values(self, observation: PyTorchObs) -> tuple[Tensor, Tensor]:
@@ -120,7 +189,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         logits, inputs = self.score(rows, self._situation(rows), self._sizes["gain"], biases)
         if self._slate > 1 and len(biases):
             items = observation[:, self._item_start : self._item_start + self._count] * len(biases)
-            logits = plackett_luce.without_repeats(logits, items.long(), len(biases))
+            logits = without_repeats(logits, items.long(), len(biases))
         return logits, inputs
 
     def _situation(self, rows: np.ndarray) -> np.ndarray:

@@ -1,24 +1,47 @@
-"""`ceiling`: the most return that any policy of allowed items can expect."""
+"""`oracle` and `ceiling`: references, and not rivals, since they read hidden data."""
 
 from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
 
-from fairrec_gym.agents.planner import planned, why_no_plan
-from fairrec_gym.agents.ranking_policy import ExpectedRewardPolicy
-from fairrec_gym.baselines.oracle import known_relevance
+from fairrec_gym import Agent, Context, Offers, Shortlists, Visible
+from fairrec_gym.agents.predicting.expected_reward import ExpectedRewardPolicy
+from fairrec_gym.agents.predicting.planner import planned, why_no_plan
+from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.compiled import jit
-from fairrec_gym.engine.context import Context
+from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
-from fairrec_gym.engine.shortlists import Shortlists
-from fairrec_gym.evaluation.rollout import Policy
-from fairrec_gym.harness.agent import Agent
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.tasks.platform import Platform
-from fairrec_gym.world.offers import Offers, mask
-from fairrec_gym.world.visible import Visible
+from fairrec_gym.world.offers import mask
+
+
+class Oracle(Quota):
+    """`quota` on the simulator's expected rating."""
+
+    reads_hidden = True
+    allots = False  # Allotting costs return, and this shows what knowing the ratings is worth.
+
+    def __init__(self, visible: Visible, seed: int = 0, *, answers: Answers) -> None:
+        super().__init__(visible, seed)
+        self._answers = answers
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        # The published protocol offers visible items, whose ratings every agent knows.
+        return known_relevance(self._answers, self.visible.ratings, users)
+
+
+def known_relevance(answers: Answers, known: Ratings, users: np.ndarray) -> np.ndarray:
+    """(len(users), items) the `known` ratings, and elsewhere the simulator's expected ones."""
+    scores = answers.expected_relevance(users)
+    for row, user in enumerate(users):
+        theirs = slice(*known.user_starts[user : user + 2])
+        scores[row, known.item_rows[theirs]] = known.scale.relevance(known.values[theirs])
+    return scores
+
 
 # The multipliers' steps of subgradient descent. Any multipliers give a bound, and better ones a lower bound.
 _DESCENT = np.geomspace(0.5, 0.002, 150)

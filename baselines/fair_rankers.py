@@ -7,8 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fairrec_gym.baselines.group_rules import prices
-from fairrec_gym.baselines.rerank import Price
+from fairrec_gym.baselines.rerank import Price, prices
 from fairrec_gym.engine.shortlists import Shortlist
 from fairrec_gym.harness.rule import Allocator, Rule
 from fairrec_gym.harness.search import powers_of_two

@@ -7,8 +7,8 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.common.utils import LinearSchedule
 from torch import Tensor, nn
 
+from fairrec_gym.agents.ppo.ranker_ppo import RankerPPO
 from fairrec_gym.agents.ranker import RankerPolicy
-from fairrec_gym.agents.ranker_ppo import RankerPPO
 from fairrec_gym.baselines.candidates import CandidatePPO
 from fairrec_gym.tasks.launch import SLOT_FEATURES
 

@@ -4,17 +4,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from fairrec_gym.agents.launch.index_agent import IndexAgent
+from fairrec_gym import Agent, Context, Visible, pair_uniforms
+from fairrec_gym.agents.launch.beliefs import IndexAgent
 from fairrec_gym.agents.launch.prior import band
-from fairrec_gym.draws import pair_uniforms
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.observations import Observation
-from fairrec_gym.evaluation.rollout import Policy
-from fairrec_gym.harness.agent import Agent
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.world.new_items import claims
-from fairrec_gym.world.visible import Visible
 
 
 def draws(seed: int, context: Context) -> np.ndarray:

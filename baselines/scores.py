@@ -4,11 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from fairrec_gym.draws import pair_uniforms
-from fairrec_gym.engine.context import Context
-from fairrec_gym.evaluation.rollout import Policy
-from fairrec_gym.harness.agent import Agent
-from fairrec_gym.world.scores import shrunk_means
+from fairrec_gym import Agent, Context, pair_uniforms
+from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.world.visible import shrunk_means
 
 
 class Random(Agent):

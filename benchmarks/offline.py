@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import fairrec_gym
-from fairrec_gym.evaluation.metrics import summarise
-from fairrec_gym.evaluation.rollout import play
+from fairrec_gym.harness.metrics import summarise
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.offline.collect import DEFAULT_EPSILON, DEFAULT_STEPS, collect
 from fairrec_gym.offline.data_sets import read_data_set
 from fairrec_gym.offline.estimate import estimate_from

@@ -22,14 +22,14 @@ from fairrec_gym.data.datasets import DATASETS, load_dataset
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.metrics import summarise
-from fairrec_gym.evaluation.rollout import play
+from fairrec_gym.experiments.report.leaderboard import Estimate
+from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.harness.registry import agent_class, wanted_keywords
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.harness.runs import train_in
 from fairrec_gym.models.simulator import Answers, RealAnswers
 from fairrec_gym.records import storage
-from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.world.thin_sample import thin_sample
+from fairrec_gym.world.sampling import thin_sample
 
 ROWS = Path(__file__).with_name("results") / "purchases.csv"
 ENV = "FairRec-Custom-Popularity-v0"

@@ -25,7 +25,7 @@ from timing import Work, compare, product, stepping, stepping_rows
 import fairrec_gym
 from fairrec_gym.agents import A2Fair
 from fairrec_gym.baselines.rerank import Quota
-from fairrec_gym.experiments.worker import ONE_THREAD
+from fairrec_gym.experiments.workers import ONE_THREAD
 
 ENV = "FairRec-ML1M-v0"
 

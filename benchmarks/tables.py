@@ -52,19 +52,18 @@ from fairrec_gym.audit.transfer import band_errors, both_sides, by_skew, order_a
 from fairrec_gym.audit.world import Audit
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.errors import InputError, check_choice
-from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.experiments.entrants import ALL
+from fairrec_gym.experiments.report.drawing import label, plain_look, style
+from fairrec_gym.experiments.report.leaderboard import REFERENCE, Estimate, Leaderboard, leaderboards
+from fairrec_gym.experiments.report.leaderboard_tables import LEAD, leaderboard_table, main_columns
+from fairrec_gym.experiments.report.plots import draw_front
+from fairrec_gym.experiments.report.rows import RUN
+from fairrec_gym.experiments.report.tables import Table
 from fairrec_gym.harness import registry
+from fairrec_gym.harness.metrics import METRICS
 from fairrec_gym.offline.estimate import FEWEST_EPISODES, MODEL_ONLY
 from fairrec_gym.papers.a2fair_tables import a2fair_tables
 from fairrec_gym.records.storage import write_csv
-from fairrec_gym.report.drawing import label, plain_look, style
-from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.report.leaderboard import REFERENCE, Leaderboard, leaderboards
-from fairrec_gym.report.leaderboard_tables import LEAD, leaderboard_table, main_columns
-from fairrec_gym.report.plots import draw_front
-from fairrec_gym.report.rows import RUN
-from fairrec_gym.report.tables import Table
 
 PICTURE = Path("docs/images/leaderboard.png")
 PICTURED = ("leaderboard", "FairRec-ML1M-v0")

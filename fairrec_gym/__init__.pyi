@@ -16,10 +16,10 @@ from .envs.ids import register_task as register_task
 from .envs.sb3 import make_sb3_vec as make_sb3_vec
 from .envs.scenario import visible as visible
 from .errors import InputError as InputError
-from .evaluation.result import Result as Result
 from .harness.agent import Agent as Agent
 from .harness.evaluate import evaluate as evaluate
 from .harness.predictor import Predictor as Predictor
+from .harness.result import Result as Result
 from .harness.rule import Rule as Rule
 from .harness.runs import Run as Run
 from .harness.runs import load_run as load_run

@@ -1,7 +1,5 @@
 """Numba's compiler, with a disk cache that costs only time when it cannot be used."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """How much better one group of users is served than another."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

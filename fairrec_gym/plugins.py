@@ -1,7 +1,5 @@
 """Parts that are named by text, as one of ours or as `module:attr`, and their typed settings."""
 
-from __future__ import annotations
-
 import difflib
 import inspect
 import sys

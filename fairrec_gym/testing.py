@@ -3,8 +3,6 @@
 Each raises an `AssertionError` or an `InputError` that says what is wrong.
 """
 
-from __future__ import annotations
-
 import tempfile
 from typing import Any
 
@@ -12,13 +10,12 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import VectorEnv
 
+from fairrec_gym import Agent, Run, load_run, train
 from fairrec_gym.engine.rewards import Reward
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
-from fairrec_gym.evaluation.rollout import deal, play
-from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.runs import Run, load_run, train
+from fairrec_gym.harness.rollout import deal, play
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import name_of
 

@@ -15,7 +15,7 @@ from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.slates import BY_POSITION
 from fairrec_gym.engine.state import EMPTY, STEP
-from fairrec_gym.envs.info import LAST_STEP
+from fairrec_gym.envs.base import LAST_STEP
 from fairrec_gym.errors import InputError
 
 OBJECTIVES = ("relevance", "fairness")

@@ -54,13 +54,13 @@ def no_data(tmp_path_factory):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Spares a test the drawing of figures/, which takes seconds."""
-    monkeypatch.setattr("fairrec_gym.report.files.write_figures", lambda *_: None)
+    monkeypatch.setattr("fairrec_gym.experiments.report.files.write_figures", lambda *_: None)
 
 
 @pytest.fixture
 def no_report(no_figures, monkeypatch):
     """And that of report.html."""
-    monkeypatch.setattr("fairrec_gym.report.files.report_page", lambda *_: "")
+    monkeypatch.setattr("fairrec_gym.experiments.report.files.report_page", lambda *_: "")
 
 
 @pytest.fixture

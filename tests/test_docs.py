@@ -20,7 +20,7 @@ from fairrec_gym.cli import app
 from fairrec_gym.data import synthetic
 from fairrec_gym.data.datasets import DATASETS, NamedDataset
 from fairrec_gym.experiments import bench, sweep
-from fairrec_gym.experiments.worker import Failure, run_job
+from fairrec_gym.experiments.workers import Failure, run_job
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -9,21 +9,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("errors", "progress", "memory", "compiled", "records", "plugins", "draws", "gaps"),
     *("data", "settings", "ranking", "models", "world", "engine", "tasks", "envs"),
-    "wrappers",
-    *(
-        "evaluation",
-        "harness",
-        "agents",
-        "baselines",
-        "offline",
-        "serving",
-        "report",
-        "experiments",
-        "audit",
-        "papers",
-        "testing",
-        "cli",
-    ),
+    *("wrappers", "harness", "agents", "baselines", "offline", "serving", "experiments", "audit", "papers"),
+    *("testing", "cli"),
 ]
 
 
@@ -36,6 +23,10 @@ def modules():
 
 
 MODULES = {name: path for name, path in modules() if name != "fairrec_gym"}
+STUB = (ROOT / "fairrec_gym/__init__.pyi").read_text("utf-8")
+PUBLIC = {
+    f"fairrec_gym.{name}": f"fairrec_gym{home}" for home, name in re.findall(r"from (\S+) import (\w+)", STUB)
+}
 
 
 def imports(path):
@@ -46,7 +37,7 @@ def imports(path):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             names = {f"{node.module}.{alias.name}" for alias in node.names}
-            found |= {name if name in MODULES else node.module for name in names}
+            found |= {PUBLIC.get(name, name if name in MODULES else node.module) for name in names}
     return found & MODULES.keys()
 
 

@@ -8,11 +8,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit, xlog1py, xlogy
 
+from fairrec_gym import Training, Visible
 from fairrec_gym.compiled import jit
-from fairrec_gym.harness.training import Training
 from fairrec_gym.tasks.launch import visible_hit_rates
 from fairrec_gym.world.new_items import item_pools
-from fairrec_gym.world.visible import Visible
 
 LEVELS = 16  # of merit
 BANDS = 64  # of a user's visible hit rate

@@ -3,8 +3,6 @@
 People rate what they chose, so a simulator fitted on a log is too kind to the rest: its selection bias.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import replace
 
@@ -16,15 +14,15 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import stream
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.metrics import summarise
-from fairrec_gym.evaluation.rollout import play
+from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.harness.registry import agent_class, build_agent
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.models.bpmf import estimate_odds, pair_products, unlogged_chances
 from fairrec_gym.models.encoders import fit_pmf
 from fairrec_gym.models.simulator import Answers, Simulator
 from fairrec_gym.progress import counted
 from fairrec_gym.world.groups import popularity_bands
-from fairrec_gym.world.scores import SHRINKAGE
+from fairrec_gym.world.visible import SHRINKAGE
 
 FOLDS = 5
 BANDS = 5

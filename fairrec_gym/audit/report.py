@@ -9,10 +9,10 @@ from matplotlib.figure import Figure, SubFigure
 from fairrec_gym.audit.accuracy import BANDS, REFERENCES
 from fairrec_gym.audit.transfer import band_errors, both_sides, by_skew, order_agreement, precision_errors
 from fairrec_gym.audit.world import Audit
+from fairrec_gym.experiments.report.drawing import MARKERS, label, plain_look
+from fairrec_gym.experiments.report.leaderboard import REFERENCE
+from fairrec_gym.experiments.report.tables import Table
 from fairrec_gym.records import storage
-from fairrec_gym.report.drawing import MARKERS, label, plain_look
-from fairrec_gym.report.leaderboard import REFERENCE
-from fairrec_gym.report.tables import Table
 
 _BAND_TITLES = [f"Band {band + 1}" for band in range(BANDS)]
 

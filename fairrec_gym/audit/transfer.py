@@ -1,7 +1,5 @@
 """Transfer: whether the verdict on agents that were trained in the simulator holds on real answers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,18 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
+from fairrec_gym import Agent, InputError, World
 from fairrec_gym.audit.accuracy import BANDS
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError, check_whole
-from fairrec_gym.evaluation.metrics import summarise
-from fairrec_gym.harness.agent import Agent
+from fairrec_gym.errors import check_whole
+from fairrec_gym.experiments.report.leaderboard import REFERENCE
+from fairrec_gym.harness.checks import play_agent
+from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.harness.registry import agent_class, wanted_keywords
 from fairrec_gym.harness.runs import train_in
-from fairrec_gym.harness.scoring import play_agent
 from fairrec_gym.progress import progress_bar
-from fairrec_gym.report.leaderboard import REFERENCE
-from fairrec_gym.world.build import World
 from fairrec_gym.world.groups import popularity_bands
 from fairrec_gym.world.protocols import random_half
 

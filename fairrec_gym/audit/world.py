@@ -19,8 +19,8 @@ from fairrec_gym.models.bpmf import SelectionModel
 from fairrec_gym.records import migrations, storage
 from fairrec_gym.world.build import log_part
 from fairrec_gym.world.log import read_dataset
+from fairrec_gym.world.sampling import shuffle_items
 from fairrec_gym.world.settings import WorldSettings
-from fairrec_gym.world.split import shuffle_items
 
 # A table, which is stored as a list of rows.
 Rows = Annotated[pd.DataFrame, PlainValidator(lambda rows: Rows(rows))]

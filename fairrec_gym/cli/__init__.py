@@ -6,14 +6,10 @@ import warnings
 
 import typer
 
-from fairrec_gym.cli.audit import audit
 from fairrec_gym.cli.bench import bench, report
-from fairrec_gym.cli.export import export
-from fairrec_gym.cli.inspect import inspect
-from fairrec_gym.cli.offline import collect, estimate
-from fairrec_gym.cli.rank import rank
-from fairrec_gym.cli.reproduce import reproduce_a2fair, reproduce_ile
-from fairrec_gym.cli.runs import evaluate, recommend, train
+from fairrec_gym.cli.papers import rank, reproduce_a2fair, reproduce_ile
+from fairrec_gym.cli.runs import collect, estimate, evaluate, export, recommend, train
+from fairrec_gym.cli.worlds import audit, inspect
 from fairrec_gym.errors import InputError
 
 app = typer.Typer(

@@ -19,7 +19,7 @@ from fairrec_gym.cli.options import (
     print_table,
 )
 from fairrec_gym.errors import InputError
-from fairrec_gym.report.tables import Table, one_line
+from fairrec_gym.experiments.report.tables import Table, one_line
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="For the results. Finished runs here are kept.")]
 Seeds = Annotated[int, typer.Option(help="How many worlds. Run s has seed s and plays world s.")]
@@ -73,8 +73,12 @@ def bench(
 ) -> None:
     """Train and evaluate agents over several worlds, and write tables and a report."""
     from fairrec_gym.experiments.bench import bench as run
-    from fairrec_gym.report.leaderboard import leaderboards, main_leaderboards
-    from fairrec_gym.report.leaderboard_tables import effort_table, leaderboard_table, main_columns
+    from fairrec_gym.experiments.report.leaderboard import leaderboards, main_leaderboards
+    from fairrec_gym.experiments.report.leaderboard_tables import (
+        effort_table,
+        leaderboard_table,
+        main_columns,
+    )
 
     settings = env_keywords(keywords)
     done = run(

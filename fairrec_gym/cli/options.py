@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.report.tables import Best, one_line
+from fairrec_gym.experiments.report.tables import Best, one_line
 
 if TYPE_CHECKING:
     from fairrec_gym.gaps import Gap

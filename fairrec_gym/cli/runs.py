@@ -1,11 +1,13 @@
-"""`fairrec train`, `evaluate` and `recommend`"""
+"""The commands for one agent: `train`, `evaluate`, `recommend`, `export`, `collect` and `estimate`."""
 
+import math
+import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairrec_gym.cli.export import write_lists
 from fairrec_gym.cli.options import (
     AsJson,
     Budget,
@@ -18,11 +20,49 @@ from fairrec_gym.cli.options import (
     print_json,
     print_table,
 )
-from fairrec_gym.errors import InputError
+from fairrec_gym.errors import InputError, check_whole
 
 if TYPE_CHECKING:
-    from fairrec_gym.evaluation.result import Result
+    from fairrec_gym.harness.result import Result
     from fairrec_gym.harness.runs import Run
+
+
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    rated: Annotated[
+        str, typer.Option(help="Serve from the whole log, or from the visible ratings, as `evaluate` does.")
+    ] = "log",
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Accept a run that was stopped early.")
+    ] = False,
+    compare: Annotated[
+        bool, typer.Option(help="Test an agent that cannot be refitted beside quota, by training it again.")
+    ] = True,
+    keywords: Keywords = None,
+) -> None:
+    """Write what is needed to serve a run to real users, with no simulator."""
+    from fairrec_gym.serving.export import export_run
+
+    arguments: dict[str, Any] = {"rated": rated, "unfinished": unfinished, "compare": compare}
+    export_run(run, out, **arguments | env_keywords(keywords))
+    typer.echo(f"Saved in {out}. Open it with fairrec_gym.Recommender.")
+
+
+def write_lists(
+    served: str, ids: list[str], top: int, ledger: Path | None, out: Path | None, device: str
+) -> None:
+    from fairrec_gym.records import storage
+    from fairrec_gym.serving.recommender import Recommender
+
+    if out is not None and out.exists():
+        raise InputError(f"{out} is already there. Choose a new file.")
+    lists = Recommender(served, ledger, device).lists(ids, top)
+    if out is None:
+        storage.dump_rows(sys.stdout, lists.columns.tolist(), lists.itertuples(index=False))
+    else:
+        storage.write_csv(out, lists, for_spreadsheets=False)
+
 
 Subject = Annotated[
     str, typer.Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")
@@ -126,7 +166,7 @@ def recommend(
 ) -> None:
     """Show one user's episode in a run, or write many users' lists from a served folder, as CSV."""
     from fairrec_gym.data.side_files import read_users
-    from fairrec_gym.report.visit import visit_columns
+    from fairrec_gym.experiments.report.tables import visit_columns
     from fairrec_gym.serving.bundle import RECORD
 
     is_served = users or (Path(subject).expanduser() / RECORD).exists()
@@ -166,7 +206,7 @@ def open_run(
     from fairrec_gym.envs.ids import preset
     from fairrec_gym.harness import runs
     from fairrec_gym.harness.registry import agent_class, agents_of, is_ours, wanted_keywords
-    from fairrec_gym.harness.run_folder import RECORD
+    from fairrec_gym.harness.supervisor import RECORD
     from fairrec_gym.offline.exploring import check_can_be_logged
 
     names = agents_of(task_of(env)) if env else agents_of()
@@ -213,7 +253,7 @@ def _print_training(run: "Run") -> None:
 
 
 def _print_notes(run: "Run", result: "Result") -> None:
-    from fairrec_gym.evaluation.metrics import METRICS
+    from fairrec_gym.harness.metrics import METRICS
     from fairrec_gym.offline.agent import OfflineAgent
 
     keywords = "".join(f", {name}={value!r}" for name, value in run.scenario.config.unusual().items())
@@ -231,3 +271,96 @@ def _print_notes(run: "Run", result: "Result") -> None:
         typer.echo("This agent learned offline, and its training steps are those of its data set.")
     if result.own_vectors:
         typer.echo("The embeddings are your own; nobody has checked that they saw only visible ratings.")
+
+
+Epsilon = Annotated[float, typer.Option(help="The chance of showing a random candidate or allowed item.")]
+
+
+def collect(
+    subject: Subject,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder. {world_seed} stands for the world's.")
+    ],
+    env: OtherEnv = None,
+    steps: Annotated[int, typer.Option(help="The most steps to log, in whole episodes.")] = 30_000,
+    epsilon: Epsilon = 0.3,
+    seed: Annotated[int, typer.Option(help="For the agent, the users who come, and the exploring.")] = 0,
+    seeds: Annotated[
+        int | None,
+        typer.Option(help="A data set in each of this many worlds, for bench. Finished ones are kept."),
+    ] = None,
+    keywords: Keywords = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Log an exploring policy with train users, as a Minari data set. A learner is trained first."""
+    from fairrec_gym.envs.config import task_of
+    from fairrec_gym.envs.scenario import Scenario
+    from fairrec_gym.harness.registry import agent_class, wanted_keywords
+    from fairrec_gym.offline import collect as logging
+    from fairrec_gym.offline.data_sets import check_writable
+    from fairrec_gym.world.settings import SEED_MARK, is_per_world, of_world
+
+    settings = env_keywords(keywords)
+    if settings.get("users", "train") != "train":
+        raise InputError("A data set is of train users alone. Leave users= out.")
+    worlds = [settings]
+    if seeds is not None:
+        check_whole("seeds", seeds, 1, 1000)
+        if "world_seed" in settings or (seeds > 1 and not is_per_world(out)):
+            raise InputError(f"With --seeds, put {SEED_MARK} in --out, and leave --set world_seed out.")
+        worlds = [settings | {"world_seed": world} for world in range(seeds)]
+    logging.check_request(steps, epsilon, seed)
+    folders = [Path(of_world(out, world.get("world_seed", 0))).expanduser() for world in worlds]
+    described = {}
+    for world, folder in zip(worlds, folders, strict=True):  # Each is checked before an agent trains.
+        if seeds and env and folder.exists() and not Path(subject).exists():
+            scenario = Scenario.of(env, **wanted_keywords(agent_class(subject, task_of(env)), world))
+            described[folder] = logging.already_collected(folder, subject, scenario, steps, epsilon, seed)
+        else:
+            check_writable(folder)
+    written = []
+    for world, folder in zip(worlds, folders, strict=True):
+        if folder not in described:
+            run = open_run(subject, env, seed, device, world, is_logged=True)
+            folder = Path(of_world(out, run.scenario.config.world.world_seed)).expanduser()
+            described[folder] = logging.collect(run, folder, steps=steps, epsilon=epsilon, seed=seed)
+        written.append({"folder": str(folder)} | described[folder])
+    if as_json:
+        print_json({"data_sets": written})
+    else:
+        names = ["folder", "world", "episodes", "steps", "epsilon", "policy_steps", "return"]
+        rows = [[one[name] for name in names] for one in written]
+        print_table(names, rows, f"Logged from {written[0]['policy']}")
+
+
+def estimate(
+    subject: Subject,
+    data: Annotated[Path, typer.Option(metavar="DIR", help="A data set of the same world.")],
+    env: OtherEnv = None,
+    epsilon: Epsilon = 0.0,
+    seed: Seed = 0,
+    keywords: Keywords = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Estimate a policy's return from a logged data set, beside its true return."""
+    from fairrec_gym.offline.estimate import estimate as estimated
+
+    run = open_run(subject, env, seed, device, env_keywords(keywords), is_logged=True)
+    found = estimated(run, data, epsilon=epsilon)
+    if as_json:
+        print_json(asdict(found))
+        return
+    given = {name: value for name, value in found.estimates.items() if not math.isnan(value)}
+    rows = [(name, f"{value:.2f}", f"{value - found.true_return:+.2f}") for name, value in given.items()]
+    print_table(["estimator", "return", "error"], rows, f"{run.stored.agent}, with train users")
+    typer.echo(f"Its true return is {found.true_return:.2f}, and the log's is {found.logged_return:.2f}.")
+    typer.echo(
+        f"Under importance weights, {found.episodes:,} episodes are worth {found.effective_episodes:,.1f}."
+    )
+    if given != found.estimates:
+        typer.echo(
+            "That is too few for the estimators that use them, and leaves fitted Q a model's guess that the "
+            "log cannot check. Collect more steps, or from a policy nearer to this one."
+        )

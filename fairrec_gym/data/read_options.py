@@ -8,8 +8,8 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Annotated, Any
 
+from fairrec_gym.data.ratings import REPEATS
 from fairrec_gym.data.reading import limits
-from fairrec_gym.data.repeats import REPEATS
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Parsed, Role, check_fields, keyword
 

@@ -1,7 +1,5 @@
 """Episodes played side by side. Every environment, and evaluation, is built on this."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -13,7 +11,7 @@ from numpy.typing import ArrayLike
 from fairrec_gym.draws import stream
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.actions import ACTION_FORMS
-from fairrec_gym.engine.actions.own import OwnCandidates
+from fairrec_gym.engine.actions.candidate import OwnCandidates
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback

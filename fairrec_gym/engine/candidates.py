@@ -4,8 +4,6 @@ With l groups and at least as many candidates, slot c holds an item of group c %
 order of score. With more groups, the slots hold the best item of each of the groups that are furthest behind.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +17,11 @@ from fairrec_gym.engine.rewards import deficit
 from fairrec_gym.engine.state import EMPTY, State
 from fairrec_gym.world.build import World
 from fairrec_gym.world.cache import Arrays, cached
-from fairrec_gym.world.scores import shrunk_means
 from fairrec_gym.world.vectors import similarity_vectors
-from fairrec_gym.world.visible import Visible
+from fairrec_gym.world.visible import Visible, shrunk_means
 
 # Each candidate's features, in the observation's order, with their bounds.
-FEATURES = {
+FEATURES: dict[str, tuple[float, float]] = {
     "candidate_relevance": (-2, 2),
     "candidate_mean": (-1, 1),
     "candidate_popularity": (0, 1),

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fairrec_gym.engine.availability import Allowed
 from fairrec_gym.engine.rewards import deficit
-from fairrec_gym.engine.slates import squeezed
-from fairrec_gym.engine.top import best_items, best_slots
+from fairrec_gym.engine.slates import best_items, best_slots, squeezed
+from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.errors import InputError
 
 
@@ -152,3 +153,46 @@ class Context:
             ledger[np.arange(rows), allowed.groups[items]] += size * self._shares[place]
             slates[:, place] = items
         return slates
+
+
+Tables = dict[str, np.ndarray]
+_BLANKS = {"b": False, "i": EMPTY, "f": np.nan}  # by kind of dtype
+
+
+class EpisodeTable(NamedTuple):
+    """An extra that gains one entry a step. Until a row restarts, its earlier entries stay as they are."""
+
+    entries: np.ndarray  # (rows, most steps)
+    lengths: np.ndarray  # (rows,)
+
+
+class Extras:
+    """Copies an `EpisodeTable` only when it is read, so that a step's cost does not grow with the episode."""
+
+    def __init__(self, sources: list[Callable[[], dict[str, np.ndarray | EpisodeTable]]]) -> None:
+        self._sources = sources
+        self._lent: Tables = {}  # shared by all the contexts since a row last restarted
+
+    def reader(self) -> Callable[[], Tables]:
+        """Gives the extras of this moment, whenever it is called."""
+        copies, lengths = {}, {}
+        for name, extra in (pair for source in self._sources for pair in source().items()):
+            if isinstance(extra, EpisodeTable):
+                self._lent[name], lengths[name] = extra.entries, extra.lengths.copy()
+            else:
+                copies[name] = np.array(extra)
+        return partial(_read, copies, self._lent, lengths)
+
+    def before_restart(self, done: np.ndarray) -> None:
+        if self._lent and done.any():
+            self._lent.update({name: entries.copy() for name, entries in self._lent.items()})
+            self._lent = {}
+
+
+def _read(copies: Tables, entries: Tables, lengths: Tables) -> Tables:
+    tables = dict(copies)
+    for name, length in lengths.items():
+        table = tables[name] = entries[name][:, : length.max()].copy()
+        for row in np.flatnonzero(length < table.shape[1]):
+            table[row, length[row] :] = _BLANKS[table.dtype.kind]
+    return tables

@@ -1,7 +1,5 @@
 """Where each part of an observation lies: the action form's parts, the task's, and the mask."""
 
-from __future__ import annotations
-
 from operator import itemgetter
 
 import numpy as np

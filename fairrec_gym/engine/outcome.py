@@ -37,18 +37,20 @@ class Outcome:
     """Trajectories in their world, with the sums that several metrics share."""
 
     def __init__(self, played: Trajectories, visible: Visible) -> None:
-        self.played, self.visible = played, visible
-        self.steps, self.tally = played.steps, played.tally
-        self.steps_due = played.visit_count * visible.play.horizon  # had no user left early
+        self.played: Trajectories = played
+        self.visible: Visible = visible
+        self.steps: np.ndarray = played.steps
+        self.tally = played.tally
+        self.steps_due: int = played.visit_count * visible.play.horizon  # had no user left early
         shown, groups = self.steps[self.steps["allowed"]], len(visible.targets)
         # (items,) how often each was shown
-        self.showings = np.bincount(shown["item"], minlength=len(visible.groups))
+        self.showings: np.ndarray = np.bincount(shown["item"], minlength=len(visible.groups))
         # (l,) each group's share of the steps that were due
-        self.exposure = (
+        self.exposure: np.ndarray = (
             np.bincount(shown["group"], visible.position_shares[shown["place"]], groups) / self.steps_due
         )
         # The catalogue that coverage and spread are measured on.
-        self.in_play = np.unique(self.tally["item"]) if self.tally else slice(None)
+        self.in_play: np.ndarray | slice = np.unique(self.tally["item"]) if self.tally else slice(None)
 
     @cached_property
     def targets(self) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Each user's best items in each group, by `quota`'s score: predicted relevance plus the item's mean."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,7 @@ from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.world.build import World
 from fairrec_gym.world.cache import Arrays, cached, read_only
 from fairrec_gym.world.offers import is_offered, mask
-from fairrec_gym.world.scores import relevance_vectors, shrunk_means
+from fairrec_gym.world.visible import relevance_vectors, shrunk_means
 
 # The largest groups get a shortlist for each user. The others are searched when an item of theirs is needed.
 MOST_SHORTLISTS = 16

@@ -1,7 +1,5 @@
 """A reward is a number made from a step's named terms. Ours are weighted sums, which the step compiles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -14,7 +14,7 @@ import numpy as np
 
 from fairrec_gym import plugins
 from fairrec_gym.engine.actions import ACTION_FORMS
-from fairrec_gym.engine.actions.own import FORMS_FOR_OWN_CANDIDATES
+from fairrec_gym.engine.actions.candidate import FORMS_FOR_OWN_CANDIDATES
 from fairrec_gym.engine.rewards import load_reward
 from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.ids import preset
@@ -22,7 +22,7 @@ from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import fingerprint_of
-from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.groups import GROUPINGS

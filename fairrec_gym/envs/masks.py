@@ -1,7 +1,5 @@
 """Action spaces whose `sample` takes the boolean masks of `action_masks()`. Gymnasium's own want int8."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

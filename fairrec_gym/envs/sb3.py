@@ -1,7 +1,5 @@
 """The batched environment as a Stable-Baselines3 `VecEnv`."""
 
-from __future__ import annotations
-
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
@@ -10,10 +8,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation, ObservationLayout
-from fairrec_gym.envs.base import ManyEpisodes, chosen_user
-from fairrec_gym.envs.info import AT_THE_END, batch_info, row_infos
-from fairrec_gym.envs.model_history import note_if_learning
-from fairrec_gym.envs.observations import observation_space
+from fairrec_gym.envs.base import AT_THE_END, ManyEpisodes, batch_info, chosen_user, row_infos
+from fairrec_gym.envs.observations import note_if_learning, observation_space
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.world.visible import Visible
 

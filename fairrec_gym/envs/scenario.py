@@ -9,12 +9,12 @@ from typing import Any
 import gymnasium
 
 from fairrec_gym.engine import meter
+from fairrec_gym.engine.schedule import alike_visits, check_alike
 from fairrec_gym.envs.config import Settings
-from fairrec_gym.envs.episode_length import alike_visits, check_alike
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError
 from fairrec_gym.records import migrations, user_code
-from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import World, fit, prepare
 from fairrec_gym.world.log import load_log

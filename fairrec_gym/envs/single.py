@@ -1,7 +1,5 @@
 """The environment behind `gym.make`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium
@@ -11,13 +9,21 @@ from numpy.typing import ArrayLike
 
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
-from fairrec_gym.envs.base import BatchedEpisodes, SettableGenerator, chosen_user
+from fairrec_gym.envs.base import (
+    EVERY_STEP,
+    FIELDS,
+    LAST_STEP,
+    BatchedEpisodes,
+    SettableGenerator,
+    batch_info,
+    chosen_user,
+    describe,
+    row_infos,
+    show,
+)
 from fairrec_gym.envs.config import Settings
-from fairrec_gym.envs.info import EVERY_STEP, FIELDS, LAST_STEP, batch_info, row_infos
 from fairrec_gym.envs.masks import taking_masks
-from fairrec_gym.envs.model_history import note_if_learning
-from fairrec_gym.envs.observations import observation_space
-from fairrec_gym.envs.render import describe, show
+from fairrec_gym.envs.observations import note_if_learning, observation_space
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 

@@ -1,7 +1,5 @@
 """The native batched environment behind `gym.make_vec`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,17 @@ from numpy.typing import ArrayLike
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.state import STEP
-from fairrec_gym.envs.base import ManyEpisodes, SettableGenerator, chosen_user
+from fairrec_gym.envs.base import (
+    AT_THE_END,
+    ManyEpisodes,
+    SettableGenerator,
+    batch_info,
+    chosen_user,
+    describe,
+)
 from fairrec_gym.envs.config import Settings
-from fairrec_gym.envs.info import AT_THE_END, batch_info
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.observations import observation_space
-from fairrec_gym.envs.render import describe
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_choice
 

@@ -16,14 +16,13 @@ from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.experiments.entrants import Agents, Vary, entrants, settings, with_ours
 from fairrec_gym.experiments.plan import Entrant, Job, Plan
 from fairrec_gym.experiments.published import Published
-from fairrec_gym.experiments.sweep import check_workers, complete
-from fairrec_gym.experiments.sweep_folder import USER_GROUPS, WEIGHTS, SweepFolder
+from fairrec_gym.experiments.report.files import BENCH_FILES, REPORT, write_bench_files
+from fairrec_gym.experiments.report.leaderboard import REFERENCE
+from fairrec_gym.experiments.report.leaderboard_tables import Layout
+from fairrec_gym.experiments.report.rows import run_rows
+from fairrec_gym.experiments.report.variants import variant_text
+from fairrec_gym.experiments.sweep import USER_GROUPS, WEIGHTS, SweepFolder, check_workers, complete
 from fairrec_gym.harness.registry import agents_of, main_agents, online_agents
-from fairrec_gym.report.files import BENCH_FILES, REPORT, write_bench_files
-from fairrec_gym.report.leaderboard import REFERENCE
-from fairrec_gym.report.leaderboard_tables import Layout
-from fairrec_gym.report.rows import run_rows
-from fairrec_gym.report.variants import variant_text
 from fairrec_gym.world.log import load_log
 
 

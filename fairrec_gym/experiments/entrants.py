@@ -4,15 +4,13 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from fairrec_gym.engine.task import Task
-from fairrec_gym.errors import InputError
+from fairrec_gym import Agent, InputError, Task
 from fairrec_gym.experiments.plan import Entrant
-from fairrec_gym.harness.agent import Agent
+from fairrec_gym.experiments.report.variants import variant_text
 from fairrec_gym.harness.registry import FORM, ITS_OWN, agent_class, agents_of, main_agents, online_agents
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import current_name, name_of
-from fairrec_gym.report.variants import variant_text
 from fairrec_gym.settings import PlaySettings
 
 Agents = str | type | Sequence[str | type] | Mapping[str, str | type]

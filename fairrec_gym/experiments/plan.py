@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import cast
 
-from fairrec_gym import __version__, plugins
+from fairrec_gym import InputError, Visible, __version__, plugins
 from fairrec_gym.envs.config import RESERVED, Settings, task_of
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError, check_whole
+from fairrec_gym.errors import check_whole
 from fairrec_gym.experiments import loaded_code
 from fairrec_gym.harness.registry import agent_class, build_agent, refusal, results_version, wanted_keywords
 from fairrec_gym.harness.runs import as_json
@@ -23,7 +23,6 @@ from fairrec_gym.records.benchmark_run import RunKey, Values, WorldKey
 from fairrec_gym.records.digests import digest
 from fairrec_gym.settings import with_role
 from fairrec_gym.world.settings import SEED_MARK, SOURCES, VECTORS, is_per_world
-from fairrec_gym.world.visible import Visible
 
 # Raise it, above each agent's own, when all results would change. Older folders then take no runs.
 RESULTS_VERSION = 1

@@ -11,11 +11,11 @@ import pandas as pd
 from fairrec_gym.envs.config import Settings, task_of
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
+from fairrec_gym.experiments.report.rows import EFFORT, FACTS, chosen_keywords, metric_columns
+from fairrec_gym.experiments.report.variants import typed
 from fairrec_gym.harness.registry import ITS_OWN, agent_class, is_ours, wanted_keywords
 from fairrec_gym.plugins import Role
 from fairrec_gym.records.benchmark_run import BenchmarkRun, RunKey, Values
-from fairrec_gym.report.rows import EFFORT, FACTS, chosen_keywords, metric_columns
-from fairrec_gym.report.variants import typed
 from fairrec_gym.settings import with_role
 
 _PACKAGE = Path(__file__).parents[1]

@@ -1,7 +1,5 @@
 """The interface that every agent, ours or anyone's, implements."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from pathlib import Path
@@ -13,8 +11,8 @@ import safetensors.numpy
 
 from fairrec_gym import plugins
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.bound import validation_score
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.training import Training
 from fairrec_gym.records import storage, user_code
 from fairrec_gym.world.visible import Visible

@@ -1,9 +1,11 @@
 """What must hold of a trained agent before its run counts as finished."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,19 @@ from fairrec_gym.engine import meter
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation import generators
-from fairrec_gym.evaluation.copies import Copies
-from fairrec_gym.evaluation.rollout import deal, play
 from fairrec_gym.harness.agent import Agent, learns
+from fairrec_gym.harness.copies import Copies
+from fairrec_gym.harness.independence import (
+    Player,
+    global_draws_undone,
+    global_generators,
+    held_generators,
+    seed,
+)
+from fairrec_gym.harness.result import Result
+from fairrec_gym.harness.rollout import Policy, deal, play
 from fairrec_gym.records.digests import bytes_digest, checksums
+from fairrec_gym.world.sampling import FEW_TEST_USERS
 
 _REPLAYED_USERS = 100
 # Two plays of one random policy differ by this many standard errors about once in a million.
@@ -52,7 +62,7 @@ class UpdateWatch:
 
 def check_saved(agent: Agent, build: Callable[[], Agent], validation: Scenario) -> None:
     """An agent that is built anew and loaded must act as this one does."""
-    with tempfile.TemporaryDirectory() as folder, meter.paused(), generators.global_draws_undone():
+    with tempfile.TemporaryDirectory() as folder, meter.paused(), global_draws_undone():
         agent.save(Path(folder))
         twin = build()
         twin.load(Path(folder))
@@ -79,9 +89,9 @@ def sample_digest(agent: Agent, validation: Scenario) -> str:
 def _play_sample(copy: Agent, validation: Scenario) -> Trajectories:
     """With the same random draws for any agent."""
     episodes = deal(validation, validation.visible.splits["validation"][:_REPLAYED_USERS])
-    with generators.global_draws_undone():
-        for generator in generators.held_generators(copy) + generators.global_generators():
-            generators.seed(generator, 0)
+    with global_draws_undone():
+        for generator in held_generators(copy) + global_generators():
+            seed(generator, 0)
         return play(validation, copy.policy, episodes, "checking")
 
 
@@ -97,3 +107,27 @@ def _far_apart(first: Trajectories, second: Trajectories) -> bool:
     )
     gaps = one - other
     return len(gaps) >= 20 and bool(abs(gaps.mean()) > _SURE * gaps.std(ddof=1) / np.sqrt(len(gaps)))
+
+
+def play_agent(
+    scenario: Scenario, agent: Agent, make_policy: Callable[[], Policy] | None = None
+) -> Trajectories:
+    """With the agent's own policy by default."""
+    played = Player(scenario, make_policy or agent.policy, agent).score()
+    if agent.reads_hidden and getattr(agent, "is_relaxed", False):
+        _raise_to_upper_bounds(played, scenario, agent)
+    return played
+
+
+def _raise_to_upper_bounds(played: Trajectories, scenario: Scenario, ceiling: Any) -> None:
+    """Spreads what each episode's return lacks of the ceiling's bound evenly over its steps."""
+    bounds = [ceiling.upper_bound(users, scenario.world.offers) for users in deal(scenario)]
+    gaps = bounds - np.bincount(played.episodes, played.steps["scored"])
+    played.steps["scored"] += (gaps / np.bincount(played.episodes))[played.episodes]
+
+
+def result_of(played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Result:
+    count = len(scenario.visible.splits["test"])
+    if scenario.config.play.users == "test" and count < FEW_TEST_USERS:
+        warnings.warn(f"This world has only {count} test users, too few to rank agents by.", stacklevel=3)
+    return Result.of(played, scenario, reads_hidden)

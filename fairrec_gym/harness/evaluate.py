@@ -11,13 +11,13 @@ import numpy as np
 
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.copies import held_objects
-from fairrec_gym.evaluation.independence import Player
-from fairrec_gym.evaluation.result import Result
-from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import MADE_BY, Agent
+from fairrec_gym.harness.checks import play_agent, result_of
+from fairrec_gym.harness.copies import held_objects
+from fairrec_gym.harness.independence import Player
 from fairrec_gym.harness.registry import fixed_form, wanted_keywords
-from fairrec_gym.harness.scoring import play_agent, result_of
+from fairrec_gym.harness.result import Result
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import KEYWORDS, with_role
 from fairrec_gym.world.visible import Visible

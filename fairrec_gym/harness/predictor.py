@@ -19,10 +19,10 @@ from fairrec_gym.world.cache import Arrays
 from fairrec_gym.world.visible import Visible
 
 PREDICTORS = {
-    "visible": "fairrec_gym.agents.predictors:VisiblePredictor",
-    "fitted": "fairrec_gym.agents.predictors:FittedPredictor",
-    "frozen": "fairrec_gym.agents.predictors:FrozenPredictor",
-    "learned": "fairrec_gym.agents.predictors:LearnedPredictor",
+    "visible": "fairrec_gym.agents.predicting.predictors:VisiblePredictor",
+    "fitted": "fairrec_gym.agents.predicting.predictors:FittedPredictor",
+    "frozen": "fairrec_gym.agents.predicting.predictors:FrozenPredictor",
+    "learned": "fairrec_gym.agents.predicting.predictors:LearnedPredictor",
 }
 SHORTLIST = 400
 # A new item starts level with the user's best, and that guess counts as this many answers.

@@ -9,9 +9,9 @@ import numpy as np
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.shortlists import Shortlist
 from fairrec_gym.errors import InputError, check_number, check_whole
-from fairrec_gym.evaluation.rollout import Policy
 from fairrec_gym.harness.agent import Agent, by_training_reward
 from fairrec_gym.harness.predictor import SHORTLIST, Predictor, restore_predictor, state_of_predictor
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.search import Grids
 from fairrec_gym.harness.training import Training
 from fairrec_gym.world.cache import Arrays

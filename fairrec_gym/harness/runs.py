@@ -20,15 +20,13 @@ from fairrec_gym.engine.batch import split_of
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
-from fairrec_gym.evaluation.independence import Player
-from fairrec_gym.evaluation.result import Result
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.bound import keeps_bound
-from fairrec_gym.harness.checks import sample_digest
+from fairrec_gym.harness.checks import play_agent, result_of, sample_digest
+from fairrec_gym.harness.independence import Player
 from fairrec_gym.harness.registry import agent_class, build_agent, wanted_keywords
-from fairrec_gym.harness.run_folder import RunFolder
-from fairrec_gym.harness.scoring import play_agent, result_of
-from fairrec_gym.harness.supervisor import Supervisor
+from fairrec_gym.harness.result import Result
+from fairrec_gym.harness.supervisor import RunFolder, Supervisor
 from fairrec_gym.records import user_code
 from fairrec_gym.records.formats import RunRecord
 from fairrec_gym.records.storage import Document

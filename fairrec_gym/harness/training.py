@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -20,16 +23,48 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.rollout import Policy, rollout
 from fairrec_gym.harness.bound import validation_score
+from fairrec_gym.harness.rollout import Policy, rollout
 from fairrec_gym.harness.search import TRIALS, Grids, search
-from fairrec_gym.harness.sharing import Stage, shared_stages
 from fairrec_gym.progress import progress_bar
+from fairrec_gym.records import storage
 from fairrec_gym.records.digests import digest
 from fairrec_gym.world.cache import Arrays
 
 if TYPE_CHECKING:
     from fairrec_gym.envs.sb3 import FairRecVecEnv
+
+# A sweep's workers set it to a private folder that lasts as long as the sweep.
+shared_folder: Path | None = None
+
+
+class Stage(NamedTuple):
+    state: Arrays
+    steps: int  # taken when it was reached
+    seconds: float  # of CPU time, since the stage before
+
+
+def shared_stages(
+    name: str, states: Iterator[Arrays], steps_taken: Callable[[], int], charge: Callable[[Stage], None]
+) -> Iterator[Arrays]:
+    """`states`, or the same from a run that has been through them. Those stages are passed to `charge`."""
+    if shared_folder is None:
+        yield from states
+        return
+    stages = []
+    with storage.claimed(shared_folder / f"{name}.lock"):
+        if not (shared_folder / name).exists():
+            start = time.process_time()
+            for state in states:
+                stages.append(Stage(state, steps_taken(), time.process_time() - start))
+                yield state
+                start = time.process_time()
+            storage.write(shared_folder / name, pickle.dumps(stages))
+            return
+    for stage in pickle.loads((shared_folder / name).read_bytes()):
+        charge(stage)
+        yield stage.state
+
 
 DEFAULT_STEPS = Task.training_steps
 Env = TypeVar("Env", FairRecEnv, FairRecVectorEnv, "FairRecVecEnv")

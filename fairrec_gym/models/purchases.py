@@ -9,8 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
-from fairrec_gym.data.negative_sampling import with_shuffled_misses
-from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.data.ratings import Ratings, with_shuffled_misses
 from fairrec_gym.errors import InputError
 from fairrec_gym.models.bpmf import FACTORS, SWEEPS, PosteriorSample, hit_chances
 from fairrec_gym.models.simulator import Model

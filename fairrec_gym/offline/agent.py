@@ -1,17 +1,13 @@
 """The interface of an agent that learns from a logged data set, with no environment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from fairrec_gym.errors import InputError
-from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.training import Training
+from fairrec_gym import Agent, InputError, Training, Visible
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.offline.data_sets import checked_description, read_data_set
 from fairrec_gym.offline.log import Log
-from fairrec_gym.world.visible import Visible
 
 
 class OfflineAgent(Agent):
@@ -71,3 +67,12 @@ class OfflineAgent(Agent):
     def data_checksum(self) -> str:
         """Refuses a data set that it could not learn from."""
         return checked_description(self._data, self.visible)["checksum"]
+
+
+class TopCandidate(Agent):
+    """Shows the candidate with the highest predicted relevance, as a system that ignores fairness would."""
+
+    env_settings: ClassVar[dict[str, object]] = {"action": "candidate"}
+
+    def policy(self) -> Policy:
+        return lambda observation, context: context.best_slots(observation["candidate_relevance"])

@@ -17,10 +17,10 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 import envs_registry
+from fairrec_gym import InputError, Visible
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
 from fairrec_gym.offline.log import Log
 from fairrec_gym.plugins import Role
 from fairrec_gym.records import migrations, storage
@@ -28,7 +28,6 @@ from fairrec_gym.records.digests import checksums
 from fairrec_gym.records.formats import DATA_SETS, DataSetDescription
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.settings import of_world
-from fairrec_gym.world.visible import Visible
 
 if TYPE_CHECKING:
     from minari import EpisodeData

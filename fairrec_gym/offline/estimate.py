@@ -20,8 +20,7 @@ from fairrec_gym.offline.exploring import (
     explore,
     replay,
 )
-from fairrec_gym.offline.features import ItemFeatures, candidate_features, situation
-from fairrec_gym.offline.log import Log
+from fairrec_gym.offline.log import ItemFeatures, Log, candidate_features, situation
 
 # The return is scored in the same way whatever these are.
 _OF_TRAINING = ("reward", "fairness_weight")

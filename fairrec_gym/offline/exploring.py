@@ -1,20 +1,16 @@
 """Plays an agent epsilon-greedily with train users, over its candidates or over all allowed items."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from fairrec_gym import Context, InputError, Run
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import CandidateActions
 from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.rollout import batch_size
-from fairrec_gym.harness.runs import Run
+from fairrec_gym.harness.rollout import batch_size
 from fairrec_gym.offline.log import Log
 
 _EPISODES_AT_ONCE = 512

@@ -11,17 +11,15 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from fairrec_gym.agents.candidate_columns import feature_names
-from fairrec_gym.agents.scorer import CandidateScorer
-from fairrec_gym.engine.context import Context
+from fairrec_gym import Context, Visible
+from fairrec_gym.agents.ppo.candidate_columns import feature_names
+from fairrec_gym.agents.ranker import CandidateScorer
 from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.errors import check_number, check_whole
-from fairrec_gym.evaluation.rollout import Policy
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.offline.data_sets import require
-from fairrec_gym.offline.features import INPUTS, situation
-from fairrec_gym.offline.log import Log
-from fairrec_gym.world.visible import Visible
+from fairrec_gym.offline.log import INPUTS, Log, situation
 
 if TYPE_CHECKING:
     from tianshou.algorithm.algorithm_base import OfflineAlgorithm

@@ -8,22 +8,20 @@ from pathlib import Path
 import pandas as pd
 
 import envs_registry
-from fairrec_gym import __version__
+from fairrec_gym import InputError, Visible, __version__
 from fairrec_gym.audit.accuracy import held_out_rmse
 from fairrec_gym.data.datasets import is_full_matrix, load_dataset
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.errors import check_choice
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.experiments.sweep import check_workers, complete
-from fairrec_gym.experiments.sweep_folder import SweepFolder
+from fairrec_gym.experiments.report.rows import run_rows
+from fairrec_gym.experiments.report.tables import Table, latex_page, markdown_page
+from fairrec_gym.experiments.sweep import SweepFolder, check_workers, complete
 from fairrec_gym.harness.training import DEFAULT_STEPS
 from fairrec_gym.models.bpmf import PosteriorSample
 from fairrec_gym.papers.a2fair_tables import a2fair_tables
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import storage
-from fairrec_gym.report.rows import run_rows
-from fairrec_gym.report.tables import Table, latex_page, markdown_page
-from fairrec_gym.world.visible import Visible
 
 KEYWORDS = {"protocol": "published", "group_actions": False}
 ENVS = {

@@ -10,10 +10,9 @@ import pandas as pd
 
 import envs_registry
 from fairrec_gym.envs.ids import preset
-from fairrec_gym.evaluation.metrics import METRICS, ufg
-from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.report.leaderboard import Leaderboard, leaderboards
-from fairrec_gym.report.tables import Table
+from fairrec_gym.experiments.report.leaderboard import Estimate, Leaderboard, leaderboards
+from fairrec_gym.experiments.report.tables import Table
+from fairrec_gym.harness.metrics import METRICS, ufg
 
 ML100K, ML1M, YAHOO = "FairRec-ML100K-v0", "FairRec-ML1M-v0", "FairRec-YahooR3-v0"
 

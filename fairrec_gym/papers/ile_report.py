@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fairrec_gym.experiments.report.tables import Table
 from fairrec_gym.ranking.methods import METHODS, Variant
 from fairrec_gym.ranking.metrics import METRICS
-from fairrec_gym.report.tables import Table
 
 TITLES = {"ml-1m": "MovieLens-1M", "goodreads": "Goodreads", "google-reviews": "Google Reviews"}
 NOTABLE_GAP = 0.15  # of the paper's value

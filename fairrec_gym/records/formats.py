@@ -1,14 +1,34 @@
 """What run folders, served folders, ledgers and logged data sets hold. Each is checked when it is read."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 
 from typing_extensions import TypedDict  # pydantic takes the one in `typing` only from Python 3.12
 
 from fairrec_gym.errors import check_whole
 from fairrec_gym.records import migrations
-from fairrec_gym.records.origin import Origin
 from fairrec_gym.records.storage import Document, Store
 from fairrec_gym.records.user_code import Digests
+
+
+@dataclass(frozen=True)
+class Origin:
+    fingerprint: str
+    keywords: Document
+    in_memory: list[str] = field(default_factory=list)  # keywords whose data it does not hold
+    code: Digests = field(default_factory=dict)  # of the user's own task, reward, protocol and simulator
+    columns_by_position: bool = False  # how a log without a header is read
+
+    def stored(self) -> Document:
+        """Plain values, since a saved model pickles them."""
+        return {"format": _ORIGINS.format} | asdict(self)
+
+    @staticmethod
+    def from_stored(stored: Document) -> "Origin":
+        return _ORIGINS.load(migrations.origin_document(stored), "The record of its training")
+
+
+_ORIGINS = Store(Origin, "Train it again.", migrations.ORIGINS)
+
 
 Checksums = dict[str, str]  # by path within a folder
 Counts = tuple[list[float], list[float]]  # each group's showings, and its hits

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from fairrec_gym import __version__, plugins
+from fairrec_gym import Agent, InputError, Offers, Visible, __version__, plugins
 from fairrec_gym.data.ratings import Ratings, Scale, Vocabulary
-from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.generators import global_draws_undone
-from fairrec_gym.harness.agent import Agent
+from fairrec_gym.harness.independence import global_draws_undone
 from fairrec_gym.harness.registry import agent_class, build_on
 from fairrec_gym.harness.runs import agent_code, predictor_code
 from fairrec_gym.records import storage, user_code
 from fairrec_gym.records.digests import checksums
-from fairrec_gym.records.formats import SERVED, SERVED_NAMES, ServedNames, ServedRecord
-from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.formats import SERVED, SERVED_NAMES, Origin, ServedNames, ServedRecord
 from fairrec_gym.serving.fold_in import FoldIn
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.tasks import TASK_CLASSES
 from fairrec_gym.world.cache import Arrays, read_only
-from fairrec_gym.world.offers import Offers
-from fairrec_gym.world.visible import Visible
 
 RECORD = "recommender.json"
 _NAMES, _ARRAYS, _CHECKPOINT = "names.json.gz", "arrays.safetensors", "agent"
@@ -147,3 +145,27 @@ def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visibl
 def _code(agent: str, options: dict[str, object], visible: Visible) -> user_code.Digests:
     """The digests of those parts that are a user's own."""
     return agent_code(agent) | agent_code(visible.settings["task"]) | predictor_code(options)
+
+
+Id = str | int
+RatingsById = Mapping[str, float] | Mapping[int, float] | Mapping[Id, float]
+
+
+def id_text(role: str, id_: object) -> str:
+    if isinstance(id_, bool) or not isinstance(id_, str | Integral) or id_ == "":
+        raise InputError(f"Each {role}'s id is text or a whole number, not {id_!r}.")
+    return str(id_)
+
+
+def id_texts(role: str, ids: Iterable[Id]) -> list[str]:
+    if hasattr(ids, "columns"):
+        raise InputError(f"The {role}s must be a list of ids, or one column, and not a whole table.")
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise InputError(f"The {role}s must be a list of ids, not {ids!r}.")
+    return [id_text(role, id_) for id_ in ids]
+
+
+def warn_of(ids: list[str], problem: str) -> None:
+    if ids:
+        more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+        warnings.warn(f"These {problem}: {', '.join(map(repr, ids[:5]))}{more}.", stacklevel=3)

@@ -1,7 +1,5 @@
 """The engine's world for today's catalogue, with spare rows for new users."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,27 +7,57 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairrec_gym import Availability, Context, InputError, Offers, Simulator, Task, Visible, World
 from fairrec_gym.data.ratings import Vocabulary
-from fairrec_gym.engine.availability import Availability
+from fairrec_gym.data.read_options import MISSING_GROUPS
+from fairrec_gym.data.side_files import plain_form
 from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.schedule import visits_to_reach
 from fairrec_gym.engine.state import Step
-from fairrec_gym.engine.task import Task
-from fairrec_gym.evaluation.rollout import Policy
-from fairrec_gym.models.simulator import Answers, Model, Simulator
+from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.models.simulator import Answers, Model
 from fairrec_gym.records.digests import digest
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile
 from fairrec_gym.serving.ledger import ServedLedger
-from fairrec_gym.serving.listings import with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
 from fairrec_gym.settings import PlaySettings
-from fairrec_gym.world.build import Identity, World
+from fairrec_gym.world.build import Identity
 from fairrec_gym.world.cache import read_only
-from fairrec_gym.world.offers import Offers
+from fairrec_gym.world.groups import target_shares
 from fairrec_gym.world.vectors import similarity_vectors
+
+
+def with_listings(visible: Visible, added: dict[str, str]) -> Visible:
+    """Items and groups that `visible` lacks get its next rows. A new item's vector is zero."""
+    new = {item: group for item, group in added.items() if item not in visible.ratings.items}
+    if not new:
+        return visible
+    names = list(dict.fromkeys([*visible.group_names, *new.values()]))
+    groups = np.append(visible.groups, [names.index(group) for group in new.values()]).astype(np.int32)
+    weights = "size" if visible.task.new_item_server else visible.settings["weights"]
+    if isinstance(weights, list):
+        weights = dict(zip(visible.group_names, weights, strict=True))
+    return replace(
+        visible,
+        ratings=replace(visible.ratings, items=Vocabulary(np.append(visible.item_ids, list(new)))),
+        item_vectors=read_only(np.pad(visible.item_vectors, ((0, len(new)), (0, 0)))),
+        groups=read_only(groups),
+        group_names=tuple(names),
+        targets=read_only(target_shares(groups, names, weights)),
+    )
+
+
+def known_spelling(names: Iterable[str], group: str) -> str:
+    """As in a file of suppliers, names that differ only in case or spacing are one."""
+    form = plain_form(group).casefold()
+    alike = [name for name in names if plain_form(name).casefold() == form]
+    if not alike and form in map(str.casefold, ("", *MISSING_GROUPS)):
+        raise InputError(
+            f"{group!r} marks a missing supplier, and would get a share of its own. Give a name."
+        )
+    return alike[0] if alike and group not in alike else group
 
 
 class HitThreshold(Simulator):

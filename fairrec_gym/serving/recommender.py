@@ -1,7 +1,5 @@
 """`fairrec_gym.Recommender`."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import closing
@@ -11,15 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fairrec_gym.errors import InputError, check_number, check_whole
-from fairrec_gym.serving.bundle import Bundle
-from fairrec_gym.serving.exposure import HITS, SHOWN
-from fairrec_gym.serving.ids import Id, RatingsById, id_text, id_texts, warn_of
-from fairrec_gym.serving.ledger import ServedLedger
-from fairrec_gym.serving.listings import known_spelling, with_listings
-from fairrec_gym.serving.live_world import LiveWorld
-from fairrec_gym.serving.open_visits import OpenVisits
+from fairrec_gym.serving.bundle import Bundle, Id, RatingsById, id_text, id_texts, warn_of
+from fairrec_gym.serving.ledger import HITS, SHOWN, ServedLedger
+from fairrec_gym.serving.live_world import LiveWorld, known_spelling, with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
-from fairrec_gym.serving.visit import Visit
+from fairrec_gym.serving.visits import OpenVisits, Visit
 from fairrec_gym.world.visible import Visible
 
 

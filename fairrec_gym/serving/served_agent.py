@@ -1,23 +1,19 @@
 """The agent behind a recommender: what it learns of users and new items, and its policy for each visit."""
 
-from __future__ import annotations
-
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from fairrec_gym.data.negative_sampling import MISSES_PER_POSITIVE
-from fairrec_gym.evaluation import generators
-from fairrec_gym.evaluation.rollout import Policy
-from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.predictor import Predictor
+from fairrec_gym import Agent, Predictor, Visible
+from fairrec_gym.data.ratings import MISSES_PER_POSITIVE
+from fairrec_gym.harness.independence import branch, global_draws_undone, held_generators
+from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.records import user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile, with_user
 from fairrec_gym.serving.ledger import ServedLedger
-from fairrec_gym.world.visible import Visible
 
 
 def predictor_of(agent: Agent) -> Predictor | None:
@@ -107,14 +103,14 @@ class ServedAgent:
         return lambda observation, context: policy(observation, replace(context, users=last_row))
 
     def _fresh_policy(self, agent: Agent, holds_generators: bool) -> Policy:
-        with nullcontext() if self._is_ours else generators.global_draws_undone():
+        with nullcontext() if self._is_ours else global_draws_undone():
             policy = agent.policy()
         if holds_generators:  # Seeded alike, they would give every visit the same draws.
-            generators.branch(generators.held_generators(policy), self._ledger.exposure.steps)
+            branch(held_generators(policy), self._ledger.exposure.steps)
         return policy
 
     @cached_property
     def _policies_hold_generators(self) -> bool:
         """Whether each has generators of its own. Finding them is too slow to try for every visit."""
-        one, other = (generators.held_generators(self._fresh_policy(self.agent, False)) for _ in range(2))
+        one, other = (held_generators(self._fresh_policy(self.agent, False)) for _ in range(2))
         return set(map(id, one)) != set(map(id, other))

@@ -5,15 +5,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from fairrec_gym import Between, Context, Shortlist, Task, Visible, World, fixed_uniform
 from fairrec_gym.compiled import jit
-from fairrec_gym.draws import fixed_uniform
-from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.shortlists import Shortlist
 from fairrec_gym.engine.state import EMPTY, Step
-from fairrec_gym.engine.task import Task
-from fairrec_gym.plugins import Between
-from fairrec_gym.world.build import World
-from fairrec_gym.world.visible import Visible
 
 MEMORY = 3  # an item is compared with those of this many steps before it
 

@@ -7,25 +7,19 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
+from fairrec_gym import Availability, Between, Context, InputError, ShuffledCycle, Task, Visible, World
 from fairrec_gym.compiled import inlined, jit
 from fairrec_gym.engine.actions import ACTION_FORMS
-from fairrec_gym.engine.actions.own import OwnCandidates
-from fairrec_gym.engine.availability import Availability
-from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.extras import EpisodeTable
-from fairrec_gym.engine.new_items import ItemLife
+from fairrec_gym.engine.actions.candidate import OwnCandidates
+from fairrec_gym.engine.context import EpisodeTable
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.engine.rewards import Numbers, excess
-from fairrec_gym.engine.schedule import ShuffledCycle, draw_distinct
+from fairrec_gym.engine.schedule import draw_distinct
 from fairrec_gym.engine.state import EMPTY, Step
-from fairrec_gym.engine.task import Task
-from fairrec_gym.errors import InputError
-from fairrec_gym.plugins import Between
+from fairrec_gym.engine.task import ItemLife
 from fairrec_gym.settings import PlaySettings
-from fairrec_gym.world.build import World
 from fairrec_gym.world.new_items import PARTS, claims, item_pools
 from fairrec_gym.world.settings import WorldSettings
-from fairrec_gym.world.visible import Visible
 
 USUAL_LIVE_ITEMS = 32
 # The best agents differ by little. Validation is played in every trial of a search, and so is shorter.

@@ -6,14 +6,10 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from fairrec_gym.engine.context import Context
+from fairrec_gym import Between, Context, Task, Visible, World
 from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import MOST_VISITS, visits_to_reach
 from fairrec_gym.engine.state import Step
-from fairrec_gym.engine.task import Task
-from fairrec_gym.plugins import Between
-from fairrec_gym.world.build import World
-from fairrec_gym.world.visible import Visible
 
 # A planner reads the ledger as if each group had already had this many items, in its right share.
 _PRIOR_ITEMS = 4

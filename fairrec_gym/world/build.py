@@ -1,7 +1,5 @@
 """From settings to a world: `prepare`, then `fit`. Each costly stage is cached under what it depends on."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from copy import copy
@@ -10,8 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from fairrec_gym.data.negative_sampling import with_misses
-from fairrec_gym.data.ratings import Dataset, Ratings
+from fairrec_gym.data.ratings import Dataset, Ratings, with_misses
 from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
 from fairrec_gym.models.bpmf import SelectionModel
@@ -19,20 +16,16 @@ from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import Part, Role
 from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import digest, fingerprint_of
-from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import MIN_LIKED, PlaySettings
 from fairrec_gym.world.cache import FORMAT, Arrays, cached, read_only
-from fairrec_gym.world.cold_start import with_newcomers
-from fairrec_gym.world.eligible import eligible_offers, playable
 from fairrec_gym.world.groups import GROUPINGS, named_groups, own_groups, target_shares
-from fairrec_gym.world.log import load_log, own_titles, pack, unpack
+from fairrec_gym.world.log import load_log, own_titles, pack, random_hit_rate, unpack
 from fairrec_gym.world.new_items import back_catalogue, hit_rates
-from fairrec_gym.world.offers import Offers
+from fairrec_gym.world.offers import Offers, eligible_offers, playable
 from fairrec_gym.world.protocols import random_half
-from fairrec_gym.world.random_sample import random_hit_rate
+from fairrec_gym.world.sampling import SPLITS, playable_users, shuffle_items, thin_sample, with_newcomers
 from fairrec_gym.world.settings import WorldSettings, of_world
-from fairrec_gym.world.split import SPLITS, playable_users, shuffle_items
-from fairrec_gym.world.thin_sample import thin_sample
 from fairrec_gym.world.vectors import diversity_preference, fit_vectors, own_vectors, similarity_vectors
 from fairrec_gym.world.visible import Visible
 

@@ -4,8 +4,6 @@ A mapping holds a file descriptor, so an entry is one file: the arrays' bytes, a
 types, shapes and offsets, the length of that index, and a CRC-32 of all that comes before it.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import mmap

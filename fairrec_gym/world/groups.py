@@ -1,7 +1,5 @@
 """Which group each item is in, and each group's target share of exposure."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """The log behind a world, parsed once for each version of its files."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -12,8 +10,10 @@ import numpy as np
 
 from fairrec_gym.data.datasets import dataset_files, load_dataset
 from fairrec_gym.data.ratings import Dataset, Ratings, Scale, Vocabulary
-from fairrec_gym.data.reading.paths import table_files
+from fairrec_gym.data.reading.limits import table_files
+from fairrec_gym.draws import stream
 from fairrec_gym.world.cache import Arrays, cached
+from fairrec_gym.world.sampling import split_users
 from fairrec_gym.world.settings import WorldSettings
 
 
@@ -82,3 +82,20 @@ def unpack(arrays: Arrays) -> Ratings:
 def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+SMALL_SAMPLE = 2000  # answers
+
+
+def random_hit_rate(real: Ratings, log: Ratings, settings: WorldSettings) -> float | None:
+    """Of a small random sample of the training users' answers, to items that they did not choose."""
+    if settings.is_full_matrix:
+        pool, chosen = real, log
+    else:
+        dataset = read_dataset(settings)
+        if dataset.shown_at_random is None or dataset.self_selected is None:
+            return None
+        pool, chosen = dataset.shown_at_random, dataset.self_selected
+    trained = np.isin(pool.user_rows, split_users(len(pool.users), settings.world_seed)["train"])
+    hits = pool.liked[trained & ~np.isin(pool.pairs, chosen.pairs)]
+    return float(stream(settings.world_seed, "random sample").permutation(hits)[:SMALL_SAMPLE].mean())

@@ -1,14 +1,12 @@
 """The split of the items into a back catalogue and pools of new ones, and the new ones' hidden merit."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.models.simulator import Answers
-from fairrec_gym.world.split import SPLITS
+from fairrec_gym.world.sampling import SPLITS
 
 WEIGHTS = ("merit", "equal")
 PARTS = 5  # Each pool is one of these, and the back catalogue is the rest.

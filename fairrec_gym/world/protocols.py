@@ -1,7 +1,5 @@
 """What agents may see of a log, what users may be shown, and who answers for them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ from fairrec_gym.plugins import Role
 from fairrec_gym.settings import KEYWORDS, WorldKeywords, with_role
 from fairrec_gym.world.new_items import WEIGHTS
 from fairrec_gym.world.protocols import PROTOCOLS, Protocol
-from fairrec_gym.world.thin_sample import DEFAULT_SKEW
+from fairrec_gym.world.sampling import DEFAULT_SKEW
 
 T = TypeVar("T")
 VECTORS, SOURCES = with_role(Role.FILE_PER_WORLD), with_role(Role.FILE)

@@ -1,7 +1,5 @@
 """What was understood of a log, before anything is fitted."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

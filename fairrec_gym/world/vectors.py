@@ -1,7 +1,5 @@
 """The embeddings that agents see, and the taste for diversity that follows from the default ones."""
 
-from __future__ import annotations
-
 from pkgutil import resolve_name
 from typing import Any
 

@@ -12,7 +12,7 @@ from torch import nn
 
 import fairrec_gym
 from fairrec_gym import InputError, make_sb3_vec
-from fairrec_gym.agents import A2Fair, backprop
+from fairrec_gym.agents import A2Fair, networks
 from fairrec_gym.agents.networks import OrnsteinUhlenbeck
 from fairrec_gym.baselines.ddpg import DRR, FairRec
 from tests.logs import SYNTHETIC
@@ -39,23 +39,23 @@ def test_training_improves_on_the_untrained_actor():
     assert before < 3 and after > 4
 
 
-@pytest.mark.parametrize("onednn", {False, backprop._USES_ONEDNN})
+@pytest.mark.parametrize("onednn", {False, networks._USES_ONEDNN})
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
 def test_the_fast_update_is_torchs_own(onednn, activation, monkeypatch):
-    monkeypatch.setattr(backprop, "_USES_ONEDNN", onednn)
+    monkeypatch.setattr(networks, "_USES_ONEDNN", onednn)
     torch.manual_seed(0)
     fast = nn.Sequential(*create_mlp(250, 1, [256, 128], activation))
     plain = deepcopy(fast)
     ours, theirs = (torch.optim.Adam(net.parameters(), 1e-3, eps=1e-4, fused=True) for net in (fast, plain))
     parts = torch.randn(64, 150, requires_grad=True), torch.randn(64, 100, requires_grad=True)
     for _ in range(3):
-        backprop.descend(ours, backprop.run_mlp(fast, *parts).square().mean(), torch.tensor(1e-3))
+        networks.descend(ours, networks.run_mlp(fast, *parts).square().mean(), torch.tensor(1e-3))
         theirs.zero_grad()
         plain(torch.cat(parts, 1)).square().mean().backward()
         theirs.step()
     torch.testing.assert_close(flat(fast), flat(plain))
     torch.testing.assert_close(
-        torch.autograd.grad(backprop.run_mlp(fast, *parts, frozen=True).sum(), parts),
+        torch.autograd.grad(networks.run_mlp(fast, *parts, frozen=True).sum(), parts),
         torch.autograd.grad(plain(torch.cat(parts, 1)).sum(), parts),
     )
 

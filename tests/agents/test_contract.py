@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fairrec_gym import evaluate, train
-from fairrec_gym.evaluation import rollout
+from fairrec_gym.harness import rollout
 from fairrec_gym.harness.agent import learns
 from fairrec_gym.harness.registry import build_agent, online_agents
 from fairrec_gym.testing import check_agent

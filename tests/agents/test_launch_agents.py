@@ -8,8 +8,7 @@ from stable_baselines3 import PPO, SAC
 
 import fairrec_gym
 from fairrec_gym import InputError, testing
-from fairrec_gym.agents.launch.launcher import Launcher
-from fairrec_gym.agents.launch.model import imagined_return
+from fairrec_gym.agents.launch.launcher import Launcher, imagined_return
 from fairrec_gym.agents.launch.prior import BANDS, MeritPrior, band
 from fairrec_gym.baselines.launch_rules import Bayes, FairCo
 from fairrec_gym.experiments.bench import bench

@@ -6,12 +6,12 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym import InputError, Predictor, evaluate, train
-from fairrec_gym.agents import predictors
-from fairrec_gym.agents.predicted_candidates import PredictedCandidates
+from fairrec_gym.agents.ppo.ranker_ppo import PredictedCandidates
+from fairrec_gym.agents.predicting import predictors
 from fairrec_gym.baselines.rerank import Price
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.harness import sharing, supervisor
+from fairrec_gym.harness import supervisor
 from fairrec_gym.harness.registry import build_agent
 from fairrec_gym.harness.search import TRIALS, powers_of_two, search
 from fairrec_gym.testing import check_agent
@@ -116,7 +116,7 @@ def test_a_shared_training_changes_no_result_and_is_charged_to_every_run(env, tm
     monkeypatch.setattr(
         predictors.LearnedPredictor, "_first_fit", lambda self: fits.append(1) or first_fit(self)
     )
-    monkeypatch.setattr(sharing, "folder", tmp_path)
+    monkeypatch.setattr("fairrec_gym.harness.training.shared_folder", tmp_path)
     monkeypatch.setattr(supervisor, "_cpu_seconds", lambda: 0.0)
     shared = runs()
     assert len(fits) == 1 and shared[0].record["cpu_seconds"] == 0 < shared[1].record["cpu_seconds"]

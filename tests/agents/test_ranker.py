@@ -5,7 +5,7 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from fairrec_gym.agents import RankerPolicy
-from fairrec_gym.agents.rollouts import WideBuffer
+from fairrec_gym.agents.ppo.ranker_ppo import WideBuffer
 from fairrec_gym.engine.candidates import FEATURES
 
 COUNT, ITEMS, SCALARS = 37, 11, 3

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from typer.testing import CliRunner
 
 from fairrec_gym import evaluate, train
-from fairrec_gym.agents import plackett_luce
+from fairrec_gym.agents import ranker
 from fairrec_gym.baselines.fair_rankers import within_dual_region
 from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
@@ -123,15 +123,15 @@ def test_no_logged_data_set_is_made_of_slates(tmp_path):
 
 def test_slates_are_drawn_with_the_chances_that_ppo_is_told():
     torch.manual_seed(0)
-    logits = plackett_luce.without_repeats(torch.tensor([[1.0, 0, -1, 0]]), torch.tensor([[5, 2, 0, 2]]), 6)
+    logits = ranker.without_repeats(torch.tensor([[1.0, 0, -1, 0]]), torch.tensor([[5, 2, 0, 2]]), 6)
     slates = torch.tensor(list(permutations(range(3), 2)))
-    chances = plackett_luce.log_chances(logits.expand(6, -1), slates).sum(1).exp()
-    drawn = plackett_luce.draw(logits.expand(20_000, -1), 2, False)
+    chances = ranker.position_log_chances(logits.expand(6, -1), slates).sum(1).exp()
+    drawn = ranker.draw_slates(logits.expand(20_000, -1), 2, False)
     assert chances.sum().item() == pytest.approx(1)
     assert chances.tolist() == pytest.approx(
         [(drawn == slate).all(1).float().mean().item() for slate in slates], abs=0.01
     )
-    assert plackett_luce.draw(logits, 2, True).tolist() == [[0, 1]]
+    assert ranker.draw_slates(logits, 2, True).tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize("radius", [0.1, 1.0, 10.0])

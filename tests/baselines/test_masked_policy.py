@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import fairrec_gym
-from fairrec_gym.baselines.masked_policy import MaskedPolicy
-from fairrec_gym.baselines.stock import StockMaskablePPO
+from fairrec_gym.baselines.stock import MaskedPolicy, StockMaskablePPO
 from tests.logs import SYNTHETIC
 
 

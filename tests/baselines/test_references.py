@@ -3,7 +3,7 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym import train
-from fairrec_gym.baselines.linucb import LinUCB
+from fairrec_gym.baselines.bandits import LinUCB
 from tests.logs import CUSTOM, SYNTHETIC, small_log, synthetic
 
 pytestmark = pytest.mark.filterwarnings("ignore:This world has only")

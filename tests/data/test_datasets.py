@@ -8,8 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from fairrec_gym.data.datasets import DATASETS, dataset_files, load_dataset
-from fairrec_gym.data.downloads import Download
+from fairrec_gym.data.datasets import DATASETS, Download, dataset_files, load_dataset
 from fairrec_gym.errors import InputError
 
 FILES = {"ratings.dat": "1::1::5::0\n2::1::3::0\n", "movies.dat": "1::Alien (1979)::Horror\n"}

@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import fairrec_gym
-from fairrec_gym.engine.actions import vector as vector_actions
+from fairrec_gym.engine.actions import catalogue as vector_actions
 from tests.logs import SYNTHETIC, TASKS, synthetic
 
 ROWS = 3

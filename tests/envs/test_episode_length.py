@@ -8,10 +8,9 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym import InputError
-from fairrec_gym.engine.schedule import Schedule
-from fairrec_gym.envs.episode_length import alike_visits
+from fairrec_gym.engine.schedule import Schedule, alike_visits
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.rollout import deal
+from fairrec_gym.harness.rollout import deal
 from tests.logs import small_log, synthetic
 
 PLATFORM = synthetic("-Platform")

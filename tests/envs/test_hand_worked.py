@@ -10,8 +10,8 @@ from fairrec_gym.data.ratings import FIVE_STARS, Ratings
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
-from fairrec_gym.evaluation import rollout
-from fairrec_gym.evaluation.metrics import summarise
+from fairrec_gym.harness import rollout
+from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.world.cache import read_only
 from fairrec_gym.world.vectors import diversity_preference
 from tests.logs import synthetic

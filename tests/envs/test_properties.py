@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fairrec_gym.engine.rewards import REWARDS, propfair
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.metrics import disparity
-from fairrec_gym.evaluation.rollout import play
+from fairrec_gym.harness.metrics import disparity
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.tasks.platform import Platform
 from tests.logs import TASKS, synthetic
 

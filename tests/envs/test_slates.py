@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import fairrec_gym
 from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.top import best_slots
+from fairrec_gym.engine.slates import best_slots
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation import rollout
-from fairrec_gym.evaluation.metrics import summarise
+from fairrec_gym.harness import rollout
+from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.wrappers import BatchedNumericInfo, MultiObjective, NumericInfo
 from tests.envs.test_hand_worked import ETA, play, scenario_of
 from tests.logs import SYNTHETIC, synthetic

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fairrec_gym
-from fairrec_gym.world.scores import shrunk_means
+from fairrec_gym.world.visible import shrunk_means
 from tests.examples.learning import LEARNABLE, STEPS, printed_return, return_to_beat
 from tests.logs import SYNTHETIC
 
@@ -80,7 +80,7 @@ def test_the_recurrent_policy_earns_more_than_it_does_untrained(monkeypatch):
 
 @pytest.mark.extras
 def test_the_tuned_bandit_earns_more_than_it_does_untrained(last_return):
-    from fairrec_gym.baselines.bandit import ItemBandit
+    from fairrec_gym.baselines.bandits import ItemBandit
 
     env_id = "FairRec-Synthetic-Popularity-v0"
     untrained = fairrec_gym.evaluate(ItemBandit(fairrec_gym.visible(env_id)), env_id).summary["return"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairrec_gym.experiments.worker import run_job
+from fairrec_gym.experiments.workers import run_job
 
 ENV = "FairRec-Custom-v0"
 STEPS = 240

@@ -14,8 +14,8 @@ import fairrec_gym
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments import plan
 from fairrec_gym.experiments.bench import bench
-from fairrec_gym.experiments.sweep_folder import SweepFolder
-from fairrec_gym.experiments.worker import run_job
+from fairrec_gym.experiments.sweep import SweepFolder
+from fairrec_gym.experiments.workers import run_job
 from fairrec_gym.harness.runs import train
 from tests.experiments.sweeps import (
     ENV,

@@ -24,7 +24,7 @@ def zoo(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         in_this_process(patch)
         with pytest.MonkeyPatch.context() as undrawn:
-            undrawn.setattr("fairrec_gym.report.files.sections", lambda *_: [])
+            undrawn.setattr("fairrec_gym.experiments.report.files.sections", lambda *_: [])
             bench(
                 ENV, ["price", "most-popular", "bandit"], out=home / "made", seeds=1, steps=STEPS, **keywords
             )

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.experiments.sweep_folder import SweepFolder
-from fairrec_gym.experiments.worker import run_job
+from fairrec_gym.experiments.sweep import SweepFolder
+from fairrec_gym.experiments.workers import run_job
 from fairrec_gym.records.migrations import BENCHMARK_RUNS
 
 

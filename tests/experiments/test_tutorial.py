@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 from fairrec_gym.cli import app
 from fairrec_gym.experiments import published
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.experiments.worker import run_job
+from fairrec_gym.experiments.report.rows import run_rows
+from fairrec_gym.experiments.report.tables import Table, latex_page
+from fairrec_gym.experiments.workers import run_job
 from fairrec_gym.records.storage import write_csv
-from fairrec_gym.report.rows import run_rows
-from fairrec_gym.report.tables import Table, latex_page
 from tests.experiments.sweeps import ENV, in_this_process, write_market
 from tests.test_docs import FENCE, ROOT, commands
 
@@ -56,7 +56,7 @@ def test_one_command_gives_the_ablation_the_curve_and_the_zoo(tmp_path, monkeypa
     ]
     try:
         with monkeypatch.context() as patch:  # The second command draws them.
-            patch.setattr("fairrec_gym.report.files.sections", lambda *_: [])
+            patch.setattr("fairrec_gym.experiments.report.files.sections", lambda *_: [])
             done = CliRunner().invoke(
                 app, [*shlex.split(*commands(bench))[1:], *small], catch_exceptions=False
             )

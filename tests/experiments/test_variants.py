@@ -17,11 +17,10 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench, report
 from fairrec_gym.experiments.entrants import entrants, with_ours
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.experiments.sweep import complete
-from fairrec_gym.experiments.sweep_folder import SweepFolder
+from fairrec_gym.experiments.report.drawing import plain_look
+from fairrec_gym.experiments.report.plots import varied
+from fairrec_gym.experiments.sweep import SweepFolder, complete
 from fairrec_gym.harness.registry import online_agents
-from fairrec_gym.report.drawing import plain_look
-from fairrec_gym.report.plots import varied
 from tests.experiments.sweeps import ENV, STEPS, contents, figures, in_this_process, write_market
 from tests.logs import SYNTHETIC, synthetic
 
@@ -158,8 +157,10 @@ def test_a_weight_holds_on_every_leaderboard_of_another_varied_keyword(swept, tm
 
 def test_a_varied_bound_draws_what_fairness_costs(swept, tmp_path, monkeypatch):
     drawn = {}
-    monkeypatch.setattr("fairrec_gym.report.files.report_page", lambda *_: "")
-    monkeypatch.setattr("fairrec_gym.report.files.write_figures", lambda _, part: drawn.update(part.curves))
+    monkeypatch.setattr("fairrec_gym.experiments.report.files.report_page", lambda *_: "")
+    monkeypatch.setattr(
+        "fairrec_gym.experiments.report.files.write_figures", lambda _, part: drawn.update(part.curves)
+    )
     call = {"out": tmp_path, "seeds": 1, "steps": STEPS, **swept.keywords}
     rows = bench(ENV, "mf", vary={"bound": [0.2, 0.9]}, **call).results
     assert rows.query("missed_bound")[["agent", "bound"]].values.tolist() == [["mf", 0.2]]

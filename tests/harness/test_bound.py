@@ -4,7 +4,7 @@ import pytest
 import fairrec_gym
 from fairrec_gym.harness.bound import validation_score
 from fairrec_gym.harness.registry import agent_class
-from fairrec_gym.world.scores import shrunk_means
+from fairrec_gym.world.visible import shrunk_means
 
 ENV = "FairRec-Synthetic-Popularity-v0"
 

@@ -4,11 +4,11 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from fairrec_gym import load_run, make_sb3_vec, train
 from fairrec_gym.agents import A2Fair
-from fairrec_gym.agents.cuda_graph import CudaGraph
+from fairrec_gym.agents.ddpg import CudaGraph
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.harness.registry import agent_class, build_agent, wanted_keywords
-from fairrec_gym.harness.sb3.resources import suits_gpu
+from fairrec_gym.harness.sb3.agent import suits_gpu
 from tests.logs import SYNTHETIC, synthetic
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 import fairrec_gym
 from fairrec_gym import InputError, evaluate
 from fairrec_gym.baselines.rerank import Quota
-from fairrec_gym.evaluation import metrics, rollout
+from fairrec_gym.harness import metrics, rollout
 from tests.logs import CUSTOM, SYNTHETIC, TASKS, small_log, synthetic
 
 

@@ -17,9 +17,9 @@ import fairrec_gym
 from fairrec_gym import InputError, evaluate, train
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.copies import Copies
-from fairrec_gym.evaluation.rollout import play
-from fairrec_gym.harness.scoring import play_agent
+from fairrec_gym.harness.checks import play_agent
+from fairrec_gym.harness.copies import Copies
+from fairrec_gym.harness.rollout import play
 from tests.harness import mistakes
 from tests.logs import CUSTOM, SYNTHETIC, small_log, synthetic
 

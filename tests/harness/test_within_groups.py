@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fairrec_gym
-from fairrec_gym.evaluation.metrics import group_spread
+from fairrec_gym.harness.metrics import group_spread
 
 
 @pytest.mark.parametrize("task", ["Popularity", "Slate"])

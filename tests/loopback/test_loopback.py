@@ -10,8 +10,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from fairrec_gym.data.datasets import data_folder
-from fairrec_gym.data.downloads import Download
+from fairrec_gym.data.datasets import Download, data_folder
 
 ELSEWHERE = ["data.invalid", "localhost.invalid", "192.0.2.1", "2001:db8::1"]
 

@@ -10,14 +10,13 @@ from fairrec_gym.audit.accuracy import selection_gap
 from fairrec_gym.data.datasets import load_dataset
 from fairrec_gym.data.synthetic import generate
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.rollout import play
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.models.bpmf import PosteriorSample, SelectionModel, estimate_odds
 from fairrec_gym.models.factorization import sides, solve_rows
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.testing import check_simulator
-from fairrec_gym.world.random_sample import random_hit_rate
-from fairrec_gym.world.split import split_users
-from fairrec_gym.world.thin_sample import thin_sample
+from fairrec_gym.world.log import random_hit_rate
+from fairrec_gym.world.sampling import split_users, thin_sample
 from tests.logs import CUSTOM, SYNTHETIC, small_log, small_matrix
 
 JESTER = "FairRec-Jester-v0"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairrec_gym
-from fairrec_gym.agents.tastes import FactorLearner
+from fairrec_gym.agents.predicting.tastes import FactorLearner
 from fairrec_gym.audit.report import audit_tables
 from fairrec_gym.audit.world import audit_world
 from fairrec_gym.envs.scenario import Scenario

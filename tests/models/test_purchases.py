@@ -11,7 +11,7 @@ from fairrec_gym import InputError, Recommender, export_run, train
 from fairrec_gym.audit.world import audit_world
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.models.purchases import unlogged_rates
-from fairrec_gym.world.scores import shrunk_means
+from fairrec_gym.world.visible import shrunk_means
 from tests.logs import CUSTOM
 
 USERS, ITEMS = 300, 60

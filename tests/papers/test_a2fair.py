@@ -7,10 +7,9 @@ from typer.testing import CliRunner
 from fairrec_gym.cli import app
 from fairrec_gym.envs.scenario import visible
 from fairrec_gym.errors import InputError
-from fairrec_gym.evaluation.metrics import ufg
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.experiments.sweep import complete
-from fairrec_gym.experiments.sweep_folder import SweepFolder
+from fairrec_gym.experiments.sweep import SweepFolder, complete
+from fairrec_gym.harness.metrics import ufg
 from fairrec_gym.papers import a2fair
 from fairrec_gym.papers.a2fair_tables import MISPRINTS, PAPER_SCORES, a2fair_tables
 from tests.experiments.sweeps import ENV, contents, in_this_process, write_market

@@ -16,8 +16,8 @@ from fairrec_gym import InputError, testing
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.availability import Availability, Closures
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.evaluation.rollout import deal, play
 from fairrec_gym.experiments.bench import bench
+from fairrec_gym.harness.rollout import deal, play
 from tests.experiments.sweeps import in_this_process
 from tests.logs import SYNTHETIC
 

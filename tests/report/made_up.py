@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from fairrec_gym.evaluation.metrics import METRICS
+from fairrec_gym.harness.metrics import METRICS
 
 _PLAIN = {name: 0.5 for name, metric in METRICS.items() if metric.sign and name not in ("ndcg", "ee")} | {
     "env": "FairRec-ML1M-v0",

@@ -2,8 +2,8 @@ import gymnasium
 import pytest
 
 import fairrec_gym
-from fairrec_gym.evaluation.metrics import METRICS
 from fairrec_gym.experiments.bench import bench, report
+from fairrec_gym.harness.metrics import METRICS
 from tests.harness.mistakes import Honest
 
 MOST_SHOWN = fairrec_gym.Metric(

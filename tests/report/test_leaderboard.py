@@ -4,11 +4,10 @@ import pytest
 from scipy import stats
 
 from fairrec_gym.cli.bench import print_tables
-from fairrec_gym.report.intervals import Estimate
-from fairrec_gym.report.leaderboard import Leaderboard, leaderboards, main_leaderboards
-from fairrec_gym.report.leaderboard_tables import Layout, leaderboard_table
-from fairrec_gym.report.plots import precision_and_fairness
-from fairrec_gym.report.tables import Best
+from fairrec_gym.experiments.report.leaderboard import Estimate, Leaderboard, leaderboards, main_leaderboards
+from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
+from fairrec_gym.experiments.report.plots import precision_and_fairness
+from fairrec_gym.experiments.report.tables import Best
 from tests.report.made_up import results, runs
 
 

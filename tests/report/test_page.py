@@ -17,11 +17,9 @@ from selenium.webdriver.support.select import Select
 
 from fairrec_gym.cli.options import parse_keywords
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.experiments.worker import run_job
-from fairrec_gym.report.page import report_page
-from fairrec_gym.report.plots import top_shares
-from fairrec_gym.report.provenance import repeat_command
-from fairrec_gym.report.sections import sections
+from fairrec_gym.experiments.report.page import repeat_command, report_page, sections
+from fairrec_gym.experiments.report.plots import top_shares
+from fairrec_gym.experiments.workers import run_job
 from tests.experiments.sweeps import ENV, STEPS, SUPPLIERS, TITLE, write_market
 
 pytestmark = pytest.mark.filterwarnings("ignore:This world has only")

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from fairrec_gym.experiments.report.tables import Best, Table
 from fairrec_gym.records.storage import write_csv
-from fairrec_gym.report.tables import Best, Table
 
 
 @pytest.mark.parametrize("name", ["a|b", "<b>x</b>", "*x* _y_ `z`", "[a](b)", "&amp; ~~x~~", "a\\|b", "$x$"])

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
 from fairrec_gym import InputError, Recommender, export_run, train
-from fairrec_gym.baselines.bandit import ItemBandit
+from fairrec_gym.baselines.bandits import ItemBandit
 from fairrec_gym.cli import app
 from fairrec_gym.data.side_files import read_users
 from tests.logs import CUSTOM

@@ -128,7 +128,7 @@ def test_a_new_user_is_served_without_building_the_agent_again(exported, tmp_pat
 
 def test_an_idle_visit_expires(exported, monkeypatch):
     now = [0]
-    monkeypatch.setattr("fairrec_gym.serving.open_visits.monotonic", lambda: now[0])
+    monkeypatch.setattr("fairrec_gym.serving.visits.monotonic", lambda: now[0])
     recommender = Recommender(exported("quota")[1], idle_seconds=60)
     for now[0], shown in ((0, 1), (59, 1), (118, 1), (178, 2)):
         recommender.recommend(USERS[0])

@@ -6,7 +6,7 @@ import fairrec_gym
 from fairrec_gym import InputError
 from fairrec_gym.data import side_files
 from fairrec_gym.envs.config import Settings
-from fairrec_gym.records.origin import Origin
+from fairrec_gym.records.formats import Origin
 from fairrec_gym.world.summary import describe_log
 from tests.logs import CUSTOM, SYNTHETIC, small_log
 

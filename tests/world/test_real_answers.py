@@ -17,7 +17,7 @@ from fairrec_gym.models import encoders
 from fairrec_gym.ranking.sources import load_interactions
 from fairrec_gym.world import build
 from fairrec_gym.world.protocols import FEWEST_HIDDEN
-from fairrec_gym.world.thin_sample import thin_sample
+from fairrec_gym.world.sampling import thin_sample
 from tests.logs import CUSTOM, SYNTHETIC, TASKS, frame_of, small_log, small_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore:This world has only")

@@ -106,7 +106,7 @@ def test_a_finished_sweep_is_split_without_a_new_run(market, tmp_path, monkeypat
     in_this_process(monkeypatch)
     call = {"out": tmp_path, "seeds": 2, "steps": STEPS, **market}
     with monkeypatch.context() as patch:
-        patch.setattr("fairrec_gym.report.files.sections", lambda *_: [])
+        patch.setattr("fairrec_gym.experiments.report.files.sections", lambda *_: [])
         bench(ENV, "mf", **call)
     runs = contents(tmp_path / "runs")
     bench(ENV, "mf", user_groups=PEOPLE, **call)

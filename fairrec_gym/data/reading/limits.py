@@ -1,4 +1,6 @@
-"""The largest input that is read. Anything past a limit is refused before memory is spent on it."""
+"""Which files hold a table, and the largest that is read. A cached log needs it, so it loads no pandas."""
+
+from pathlib import Path
 
 from fairrec_gym.errors import InputError
 
@@ -18,3 +20,11 @@ CHUNK_CELLS = 3_000_000  # held at a time
 def check(what: str, count: int, limit: int, unit: str) -> None:
     if count > limit:
         raise InputError(f"{what} has more than the limit of {limit:,} {unit}.")
+
+
+def table_files(path: Path) -> list[Path]:
+    """The file itself, or a folder's Parquet files but for those that their writer hid behind _ or a dot."""
+    if path.is_file():
+        return [path]
+    files = sorted(file for file in path.rglob("*.parquet") if file.is_file())
+    return [file for file in files if not any(part[0] in "_." for part in file.relative_to(path).parts)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairrec_gym.data.reading.columns import TableSpec
-from fairrec_gym.data.reading.paths import table_files
+from fairrec_gym.data.reading.limits import table_files
 from fairrec_gym.data.reading.table import DuckTable, FrameTable, InputTable
 from fairrec_gym.data.reading.text_table import TextTable
 from fairrec_gym.errors import InputError

@@ -1,7 +1,5 @@
 """`action="candidate"` and `"scores"`: the action chooses among a few retrieved items."""
 
-from __future__ import annotations
-
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
@@ -10,8 +8,8 @@ from fairrec_gym.compiled import jit
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices, vectors
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.candidates import Candidates
+from fairrec_gym.engine.slates import best_slots
 from fairrec_gym.engine.state import State
-from fairrec_gym.engine.top import best_slots
 from fairrec_gym.errors import InputError
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import World
@@ -86,3 +84,26 @@ def take(candidates: np.ndarray, slots: np.ndarray) -> np.ndarray:
         for place in range(slots.shape[1]):
             items[row, place] = candidates[row, slots[row, place]]
     return items
+
+
+FORMS_FOR_OWN_CANDIDATES = ("candidate", "scores", "item")
+
+
+class OwnCandidates(ActionForm):
+    """Reads actions as `form` does. A mechanic keeps `candidates` (rows, C) up to date."""
+
+    def __init__(self, form: type[ActionForm], candidates: np.ndarray, slate_size: int) -> None:
+        self._slots = form.slots if issubclass(form, CandidateActions) else None
+        self._candidates = candidates
+        self.slate_size = slate_size
+
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
+        if self._slots is None:
+            return choices(actions, len(self._candidates), len(allowed.groups), self.slate_size)
+        return take(self._candidates, self._slots(actions, self._candidates, self.slate_size))
+
+    def observe(self, out: np.ndarray) -> None:
+        pass
+
+    def candidates(self) -> np.ndarray | None:
+        return None if self._slots is None else self._candidates

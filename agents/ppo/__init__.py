@@ -1,0 +1,1 @@
+"""The PPOs that rank candidates by `RankerPolicy`, which keeps the path that saved models name."""

@@ -1,0 +1,1 @@
+"""Agents that predict each rating, and then allocate."""

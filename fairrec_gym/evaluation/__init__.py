@@ -1,1 +1,0 @@
-"""Playing a policy with each user once, and the metrics of that."""

@@ -1,0 +1,89 @@
+"""The files that `fairrec bench` and `fairrec report` make of a folder's runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from fairrec_gym.data.user_groups import UserGroups
+from fairrec_gym.experiments.report.drawing import plain_look
+from fairrec_gym.experiments.report.leaderboard import leaderboards
+from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
+from fairrec_gym.experiments.report.page import Section, report_page, sections
+from fairrec_gym.experiments.report.rows import part_rows, run_rows
+from fairrec_gym.experiments.report.tables import latex_page, markdown_page
+from fairrec_gym.experiments.report.user_groups import user_group_rows
+from fairrec_gym.records import storage
+from fairrec_gym.records.benchmark_run import BenchmarkRun
+
+REPORT = "report.html"
+FIGURES = "figures"
+_USER_GROUP_FILES = ("user_groups.csv", "user_gaps.csv", "user_groups.md", "user_groups.tex")
+BENCH_FILES = (
+    *_USER_GROUP_FILES,
+    "results.csv",
+    "users.csv",
+    "groups.csv",
+    "items.csv",
+    "leaderboard.md",
+    "leaderboard.tex",
+    REPORT,
+    FIGURES,
+)
+
+
+def write_bench_files(
+    folder: Path,
+    runs: Sequence[BenchmarkRun],
+    user_groups: Mapping[str, UserGroups],
+    failures: Mapping[str, str],
+    layout: Layout,
+) -> None:
+    """`user_groups` are by environment."""
+    rows = run_rows(runs)
+    boards = leaderboards(rows, layout.against)
+    grouped = {run: user_groups[run.key.env] for run in runs if run.users and run.key.env in user_groups}
+    runs = [_with_user_groups(run, grouped[run]) if run in grouped else run for run in runs]
+    storage.write_csv(folder / "results.csv", rows)
+    storage.write_csv(folder / "users.csv", part_rows(runs, "users"))
+    storage.write_csv(folder / "groups.csv", part_rows(runs, "groups"))
+    if any(run.items for run in runs):
+        storage.write_csv(folder / "items.csv", part_rows(runs, "items"))
+    markdown = markdown_page([leaderboard_table(board, layout.metrics) for board in boards])
+    latex = latex_page([layout.latex_table(board) for board in boards], layout.columns)
+    storage.write(folder / "leaderboard.md", markdown)
+    storage.write(folder / "leaderboard.tex", latex)
+    parts = sections(runs, layout.against, user_groups)
+    if grouped:
+        _write_user_groups(folder, grouped, parts, layout)
+    storage.write(folder / REPORT, report_page(parts, failures, len(rows)))
+    for section in parts:
+        if section.is_main:
+            write_figures(folder / FIGURES, section)
+
+
+def _with_user_groups(run: BenchmarkRun, groups: UserGroups) -> BenchmarkRun:
+    return replace(run, users=run.users | {"user_group": groups.labels(run.users["user"])})
+
+
+def _write_user_groups(
+    folder: Path, runs: Mapping[BenchmarkRun, UserGroups], parts: Sequence[Section], layout: Layout
+) -> None:
+    grouped = [section.by_user_group for section in parts if section.by_user_group]
+    tables = [table for own in grouped for table in own.tables()]
+    means, gaps, markdown, latex = (folder / name for name in _USER_GROUP_FILES)
+    storage.write_csv(means, pd.concat(user_group_rows(run, groups) for run, groups in runs.items()))
+    storage.write_csv(gaps, pd.concat(own.gap_rows() for own in grouped))
+    storage.write(markdown, markdown_page(tables))
+    storage.write(latex, latex_page(tables, layout.columns))
+
+
+def write_figures(folder: Path, section: Section) -> None:
+    own = folder / ".".join(storage.file_name(part) for part in section.board.place if part)
+    with plain_look():
+        for name, plot in section.plots.items():
+            stem = storage.file_name(name)
+            storage.write_csv(own / f"{stem}.csv", plot.data)
+            for kind in ("pdf", "png"):
+                storage.write(own / f"{stem}.{kind}", plot.saved(kind))
