@@ -12,8 +12,8 @@ from fairrec_gym.experiments.sweep import SweepFolder, complete
 from fairrec_gym.harness.metrics import ufg
 from fairrec_gym.papers import a2fair
 from fairrec_gym.papers.a2fair_tables import MISPRINTS, PAPER_SCORES, a2fair_tables
+from tests.experiments.report.made_up import results, runs
 from tests.experiments.sweeps import ENV, contents, in_this_process, write_market
-from tests.report.made_up import results, runs
 
 
 def test_each_ablation_differs_from_a2fair_in_one_thing(tmp_path):

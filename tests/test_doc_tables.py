@@ -6,9 +6,9 @@ import pytest
 
 from fairrec_gym.errors import InputError
 from fairrec_gym.records.storage import write_csv
-from tests.report.made_up import results, runs
+from tests.experiments.report.made_up import results, runs
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 SCRIPT = runpy.run_path(str(ROOT / "benchmarks/tables.py"))
 refresh = SCRIPT["refresh"]
 

@@ -16,7 +16,7 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.harness import rollout
 from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.wrappers import BatchedNumericInfo, MultiObjective, NumericInfo
-from tests.envs.test_hand_worked import ETA, play, scenario_of
+from tests.engine.test_step_by_hand import ETA, play, scenario_of
 from tests.logs import SYNTHETIC, synthetic
 
 SLATE = synthetic("-Slate")

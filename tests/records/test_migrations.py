@@ -11,7 +11,7 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.records.formats import LEDGERS, RUNS, SERVED
 from tests.test_layers import MODULES
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 OF_AN_OLDER_FORMAT = re.compile(
     r"\bformat[ _]\d|\b0\.[123]\.0\b|earlier_(rules|options)|by_text|text_fingerprint|from_format"
     r"|\[.format.\]|columns_by_position(=True|.\])",

@@ -8,7 +8,7 @@ from fairrec_gym.experiments.report.leaderboard import Estimate, Leaderboard, le
 from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
 from fairrec_gym.experiments.report.plots import precision_and_fairness
 from fairrec_gym.experiments.report.tables import Best
-from tests.report.made_up import results, runs
+from tests.experiments.report.made_up import results, runs
 
 
 def cells(table):
