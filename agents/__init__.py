@@ -1,4 +1,4 @@
-"""A2Fair and the learner that it shares with DRR and FairRec, the rankers, and `launcher`."""
+"""A2Fair and the learner that it shares with DRR and FairRec, the rankers, and the tasks' own agents."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING

@@ -26,7 +26,7 @@ from fairrec_gym.world.visible import Visible
 
 # Of a batch with the policy's matrices. With fewer, a GPU spends its time on starting each small product.
 _GPU_MULTIPLICATIONS = 80e6
-_GRAPH_MULTIPLICATIONS = 15e6  # where one launch replays a whole update
+_GRAPH_MULTIPLICATIONS = 15e6  # where one call replays a whole update
 # The most steps that a replay buffer holds when nobody has said how many.
 LARGEST_BUFFER = 200_000
 
