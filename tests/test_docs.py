@@ -121,7 +121,7 @@ def desk(small_log, tmp_path, monkeypatch):
     for function in (fairrec_gym.train, bench.bench):
         monkeypatch.setitem(function.__kwdefaults__, "steps", STEPS)
     monkeypatch.setattr(sweep, "run_locally", first_and_last)
-    monkeypatch.setattr(bench, "write_bench_files", lambda *_: None)  # tests/report draws them
+    monkeypatch.setattr(bench, "write_bench_files", lambda *_: None)  # tests/experiments/report draws them
     ids = set(gymnasium.registry)
     yield tmp_path
     for env_id in set(gymnasium.registry) - ids:
@@ -199,6 +199,27 @@ def links(page):
 def test_links_lead_to_files_and_headings(page):
     assert [path for path, _ in links(page) if not path.exists()] == []
     assert [(path, anchor) for path, anchor in links(page) if anchor and anchor not in anchors(path)] == []
+
+
+SOURCE_PATH = re.compile(r"`((?:\w+/)+(?:\w+\.pyi?)?|\w+\.py)`")
+# Folders of data sets, and what the reader's own runs and builds write.
+NOT_SOURCE = {*DATASETS, "agent", "figures", "runs", "site", "weights"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_source_paths_exist(page):
+    """A path starts at the repository, the package, the examples or the benchmarks."""
+    paths = {path for path in SOURCE_PATH.findall(prose(page)) if path.split("/")[0] not in NOT_SOURCE}
+    paths -= set(re.findall(r"^# (\w+\.py)$", page.read_text("utf-8"), re.MULTILINE))
+    folders = [ROOT, ROOT / "fairrec_gym", ROOT / "examples", ROOT / "benchmarks"]
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
+
+
+def test_the_rows_that_development_shows_are_those_that_tests_add():
+    page = (ROOT / "docs/development.md").read_text("utf-8")
+    rows = re.findall(r"# As in (\S+)\n(.*?)\n```", page, re.DOTALL)
+    assert len(rows) == 3
+    assert [row for test, row in rows if row not in (ROOT / test).read_text("utf-8")] == []
 
 
 def test_the_site_lists_every_page():

@@ -58,7 +58,8 @@ def test_no_files_form_a_circle():
 
 
 def test_the_docs_give_this_order():
-    block = re.search(r"```text\n(.*?)```", (ROOT / "docs/development.md").read_text("utf-8"), re.DOTALL)[1]
+    page = (ROOT / "docs/development.md").read_text("utf-8")
+    block = re.search(r"## Layers\n.*?```text\n(.*?)```", page, re.DOTALL)[1]
     assert re.findall(r"\w+", " ".join(line.split("  ")[0] for line in block.splitlines())) == LAYERS
 
 
@@ -72,3 +73,24 @@ def test_only_the_tasks_know_a_tasks_name(name):
         return any(str(text).lower().strip("-") == name for text in texts)
 
     assert [module for module, path in MODULES.items() if ".tasks" not in module and compares(path)] == []
+
+
+# Launch may be named in its own file and agents, in the migrations, and in its rows of tables.
+LAUNCHS_OWN = ("tasks.launch", "agents.launch", "baselines.launch_", "records.migrations")
+LAUNCHS_ROWS = {
+    "fairrec_gym.harness.registry": r"import Launch$|AgentRow\(|\(Launch,\)",
+    "fairrec_gym.world.protocols": r'"launch": Protocol\(',
+    "fairrec_gym.records.formats": r"^ +launches: ",  # a field of the stored ledger
+    "fairrec_gym.serving.ledger": r"launches=|stored\.launches",
+}
+
+
+def test_nothing_else_names_launch_in_code_text_or_comment():
+    naming = [
+        f"{module}: {line.strip()}"
+        for module, path in MODULES.items()
+        if not module.removeprefix("fairrec_gym.").startswith(LAUNCHS_OWN)
+        for line in path.read_text("utf-8").splitlines()
+        if "launch" in line.lower() and not (module in LAUNCHS_ROWS and re.search(LAUNCHS_ROWS[module], line))
+    ]
+    assert naming == []

@@ -1,7 +1,6 @@
 """Availability, schedules and forms of action, each through a part from outside the package."""
 
 import pickle
-import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,6 +13,7 @@ import pytest
 import fairrec_gym
 from fairrec_gym import InputError, testing
 from fairrec_gym.engine.actions import ACTION_FORMS
+from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices
 from fairrec_gym.engine.availability import Availability, Closures
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.experiments.bench import bench
@@ -161,11 +161,31 @@ def test_a_test_episodes_draws_are_its_own_in_any_row():
     assert draws(episodes[::-1]) == draws(episodes)[::-1]
 
 
-def test_the_form_of_action_in_the_docs_is_one_file_and_one_row(monkeypatch):
-    page = (ROOT / "docs/development.md").read_text("utf-8")
-    module = {}
-    exec(re.search(r"```py\n(# fairrec_gym/engine/actions/group.py.*?)```", page, re.DOTALL)[1], module)
-    monkeypatch.setitem(ACTION_FORMS, "group", module["GroupActions"])
+class GroupActions(ActionForm):
+    """The action is a group for each position, which shows that group's most rated item that is left."""
+
+    def __init__(self, world, state, availability):
+        super().__init__(world, state, availability)
+        self.group_count = len(world.visible.targets)
+        self.popularity = world.visible.ratings.item_counts.astype(np.float32)
+
+    @staticmethod
+    def space(visible):
+        return choice_space(len(visible.targets), visible.play.slate_size)
+
+    def items(self, actions, allowed):
+        groups = choices(actions, self.rows, self.group_count, self.slate_size)
+        scores = np.tile(self.popularity, (self.rows, 1))
+        allowed.mask(scores, -np.inf)
+        items = np.empty_like(groups)
+        for place, wanted in enumerate(groups.T):
+            items[:, place] = np.where(allowed.groups == wanted[:, None], scores, -np.inf).argmax(1)
+            scores[np.arange(self.rows), items[:, place]] = -np.inf
+        return items
+
+
+def test_a_form_of_action_is_its_class_and_one_row(monkeypatch):
+    monkeypatch.setitem(ACTION_FORMS, "group", GroupActions)
     envs = gym.make_vec(SYNTHETIC, 5, action="group")
     envs.reset(seed=0)
     assert envs.step(np.arange(5))[4]["group"].tolist() == [0, 1, 2, 3, 4]
