@@ -1,9 +1,8 @@
-"""What must hold of a trained agent before its run counts as finished."""
+"""Plays an agent with users that it must not learn from, and checks that it acts alike once it is loaded."""
 
 import tempfile
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from fairrec_gym.engine import meter
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
-from fairrec_gym.harness.agent import Agent, learns
+from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.copies import Copies
 from fairrec_gym.harness.independence import (
     Player,
@@ -24,40 +23,12 @@ from fairrec_gym.harness.independence import (
 )
 from fairrec_gym.harness.result import Result
 from fairrec_gym.harness.rollout import Policy, deal, play
-from fairrec_gym.records.digests import bytes_digest, checksums
+from fairrec_gym.records.digests import bytes_digest
 from fairrec_gym.world.sampling import FEW_TEST_USERS
 
 _REPLAYED_USERS = 100
 # Two plays of one random policy differ by this many standard errors about once in a million.
 _SURE = 5.0
-
-
-class UpdateWatch:
-    """Tells whether an agent has learned anything since this was made."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._agent, self._initial, self._has_changed = agent, None, False
-        if learns(agent) and agent.updates is None:
-            with suppress(Exception):  # It may make its weights only when it starts to learn.
-                self._initial = self._saved()
-
-    def look(self) -> None:
-        if self._initial is not None and not self._has_changed:
-            self._has_changed = self._saved() != self._initial
-
-    def check(self, steps: int) -> None:
-        self.look()
-        if self._agent.updates == 0 or (self._initial is not None and not self._has_changed):
-            raise InputError(
-                f"{type(self._agent).__name__} made no update in {steps:,} steps, so it is untrained. Raise "
-                "the budget, or shorten its rollouts (n_steps x num_envs) or its warm-up "
-                "(learning_starts). An agent that needs no training has no learn()."
-            )
-
-    def _saved(self) -> dict[str, str]:
-        with tempfile.TemporaryDirectory() as folder:
-            self._agent.save(Path(folder))
-            return checksums(Path(folder))
 
 
 def check_saved(agent: Agent, build: Callable[[], Agent], validation: Scenario) -> None:
@@ -69,9 +40,9 @@ def check_saved(agent: Agent, build: Callable[[], Agent], validation: Scenario) 
         live = Copies(agent).make()
         first = _play_sample(live, validation)
         loaded = _play_sample(twin, validation)
-        if _same(first, loaded):
+        if np.array_equal(first.steps["item"], loaded.steps["item"]):
             return
-        repeats = _same(first, _play_sample(live, validation))
+        repeats = np.array_equal(first.steps["item"], _play_sample(live, validation).steps["item"])
         if not repeats and not _far_apart(first, loaded):
             return
     raise InputError(
@@ -93,10 +64,6 @@ def _play_sample(copy: Agent, validation: Scenario) -> Trajectories:
         for generator in held_generators(copy) + global_generators():
             seed(generator, 0)
         return play(validation, copy.policy, episodes, "checking")
-
-
-def _same(first: Trajectories, second: Trajectories) -> bool:
-    return np.array_equal(first.steps["item"], second.steps["item"])
 
 
 def _far_apart(first: Trajectories, second: Trajectories) -> bool:

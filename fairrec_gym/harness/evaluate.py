@@ -1,4 +1,4 @@
-"""`fairrec_gym.evaluate`."""
+"""Scores an agent, a model or a function, in the world that it was made for."""
 
 from __future__ import annotations
 

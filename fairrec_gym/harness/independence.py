@@ -1,4 +1,4 @@
-"""Scores a policy so that no episode depends on another, whether played before it or beside it."""
+"""Scores a policy so that no episode depends on another, and gives it random draws of its own."""
 
 import random
 import sys
@@ -16,6 +16,8 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.copies import Copies
 from fairrec_gym.harness.rollout import Episodes, Policy, batch_size, deal, play
+
+_SAMPLED_USERS = 32
 
 
 def held_generators(holder: object) -> list[Any]:
@@ -68,9 +70,6 @@ def global_draws_undone() -> Iterator[None]:
         yield
 
 
-_SAMPLED_USERS = 32
-
-
 class Player:
     """Plays each batch with a copy of its subject, which is then thrown away.
 
@@ -103,7 +102,11 @@ class Player:
         """
         is_test = self._scenario.config.play.users == "test"
         if is_test and self._whole.uncopied:
-            self._rehearse()
+            # What could not be copied is the original's own, so it must not be the test users that teach it.
+            validation = self._scenario.but(users="validation")
+            rehearsal = Player(validation, *self._subject)
+            batch = deal(validation)[: batch_size(validation)]
+            rehearsal._repeatable(batch, rehearsal.play(batch))
         episodes = deal(self._scenario)
         batch = episodes[: batch_size(self._scenario)]
         played = self.play(episodes, "scoring")
@@ -123,9 +126,19 @@ class Player:
         self._copies = self._whole
         again = self.play(episodes)
         # Against the very first play, since by now it may have learned all that it can.
-        if not _same_items(again, played, len(batch)):
-            raise self._refusal()
-        return again
+        if _same_items(again, played, len(batch)):
+            return again
+        _, agent = self._subject
+        name = "The function" if agent is None else type(agent).__name__
+        places = "a class attribute or a global"
+        if self._whole.uncopied:
+            places += f", or in what cannot be copied ({', '.join(sorted(self._whole.uncopied))})"
+        raise InputError(
+            f"{name} shows other items when the same {self._scenario.config.play.users} users are played "
+            f"again, so it has no score. Either it learns across episodes, in {places}: keep that in plain "
+            "attributes of an Agent, and learn in learn(). Or it draws without a seed, or from its module's "
+            "generator: make the generator from self.seed."
+        )
 
     def _fresh_policy(self, streams: count, alone: bool) -> Policy:
         stream = next(streams)
@@ -161,26 +174,6 @@ class Player:
         if not np.array_equal(second_half, again.items_of_first(half)):
             return True
         return _same_items(self.play(doubled, draws=1), again, half)
-
-    def _rehearse(self) -> None:
-        """What could not be copied is the original's own, so it must not be the test users that teach it."""
-        validation = self._scenario.but(users="validation")
-        player = Player(validation, *self._subject)
-        batch = deal(validation)[: batch_size(validation)]
-        player._repeatable(batch, player.play(batch))
-
-    def _refusal(self) -> InputError:
-        _, agent = self._subject
-        name = "The function" if agent is None else type(agent).__name__
-        places = "a class attribute or a global"
-        if self._whole.uncopied:
-            places += f", or in what cannot be copied ({', '.join(sorted(self._whole.uncopied))})"
-        return InputError(
-            f"{name} shows other items when the same {self._scenario.config.play.users} users are played "
-            f"again, so it has no score. Either it learns across episodes, in {places}: keep that in plain "
-            "attributes of an Agent, and learn in learn(). Or it draws without a seed, or from its module's "
-            "generator: make the generator from self.seed."
-        )
 
 
 def _doubled(batch: Episodes, half: int) -> Episodes:

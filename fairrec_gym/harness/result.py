@@ -1,4 +1,4 @@
-"""What an evaluation returns."""
+"""What an evaluation returns: its metrics, and its tables by user, group, item and step."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from fairrec_gym.gaps import Gap, widest_gap
 from fairrec_gym.harness import metrics
 from fairrec_gym.world.visible import Visible
 
+BY_USER_GROUP = ("precision", "return")
 _STRETCHES = 16
 
 
@@ -36,14 +37,9 @@ def item_table(played: Trajectories, visible: Visible) -> pd.DataFrame:
 def progress_table(played: Trajectories) -> pd.DataFrame:
     """Precision and cost in equal stretches of an episode. `visit` is the last of each."""
     visits = played.visits - played.visits[np.searchsorted(played.episodes, played.episodes)]
-    steps = pd.DataFrame(
-        {"visit": visits + 1, "precision": played.steps["hit"], "cost": played.steps["cost"]}
-    )
-    stretches = steps.groupby(visits * _STRETCHES // (visits.max() + 1))
+    steps = {"visit": visits + 1, "precision": played.steps["hit"], "cost": played.steps["cost"]}
+    stretches = pd.DataFrame(steps).groupby(visits * _STRETCHES // (visits.max() + 1))
     return stretches.agg({"visit": "max", "precision": "mean", "cost": "mean"}).reset_index(drop=True)
-
-
-BY_USER_GROUP = ("precision", "return")
 
 
 def per_user(visits: pd.DataFrame) -> pd.DataFrame:
@@ -106,14 +102,9 @@ class Result:
             **{name: steps[name] for name in ("rating", "hit", "logged", "relevance", "fairness", "reward")},
         }
         if scenario.config.play.slate_size > 1:
-            shown |= {
-                "page": steps["position"] + 1,
-                "position": steps["place"] + 1,
-                "examined": steps["examined"],
-            }
-            shown |= {
-                name: np.where(steps["examined"], steps[name], np.nan) for name in ("rating", "relevance")
-            }
+            examined = steps["examined"]
+            shown |= {"page": steps["position"] + 1, "position": steps["place"] + 1, "examined": examined}
+            shown |= {name: np.where(examined, steps[name], np.nan) for name in ("rating", "relevance")}
         users, user_groups = pd.DataFrame(run.by_visit), scenario.world.user_groups
         if user_groups:
             users["user_group"] = user_groups.labels(users["user"])

@@ -1,7 +1,6 @@
 """Follows a policy through episodes, in batches of bounded size."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,22 +19,6 @@ Policy = Callable[[Observation, Context], np.ndarray]
 
 _CELLS_AT_ONCE = 1 << 22  # rows x items, for policies that score every item
 _MOST_ROWS = 2048
-
-
-class Transition(NamedTuple):
-    observation: Observation
-    context: Context
-    actions: np.ndarray
-    steps: np.ndarray  # (rows, n) STEP
-
-
-def rollout(batch: Batch, policy: Policy) -> Iterator[Transition]:
-    """Steps until every row is done. Whoever restarts rows between the steps keeps it going."""
-    while not batch.all_done:
-        observation = batch.observe()
-        context = batch.context()
-        actions = policy(observation, context)
-        yield Transition(observation, context, actions, batch.step(actions))
 
 
 def deal(scenario: Scenario, users: np.ndarray | None = None) -> Episodes:
@@ -65,8 +48,11 @@ def play(
             dealt = episodes[first : first + rows]
             batch = Batch(scenario.world, len(dealt), purpose)
             batch.deal(dealt)
-            # As bytes, since NumPy compares the fields of every array of records that it joins.
-            records = [transition.steps.view(np.uint8) for transition in rollout(batch, make_policy())]
+            policy, records = make_policy(), []
+            while not batch.all_done:
+                actions = policy(batch.observe(), batch.context())
+                # As bytes, since NumPy compares the fields of every array of records that it joins.
+                records.append(batch.step(actions).view(np.uint8))
             table = np.concatenate(records, axis=1).view(STEP)
             steps.append(table[table["played"]])
             numbers.append(first + np.nonzero(table["played"])[0])

@@ -5,9 +5,8 @@ import json
 import platform
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -128,6 +127,7 @@ def train_in(
     cls = agent_class(agent, scenario.config.task)
     name = plugins.name_of(agent)
     origin = scenario.origin
+    versions = {"fairrec-gym": __version__, "python": platform.python_version()}
     record = RunRecord(
         agent=name,
         agent_code=agent_code(name) | predictor_code(options),
@@ -142,7 +142,7 @@ def train_in(
         device=device if "device" in inspect.signature(cls).parameters else "cpu",
         curve=[],
         scalars={},
-        versions=dict(_versions()),
+        versions=versions | {library: version(library) for library in _LIBRARIES},
         columns_by_position=False,
         steps_taken=0,
         validation_steps=0,
@@ -150,8 +150,8 @@ def train_in(
         finished=False,
         **dict.fromkeys(("failure", "checkpoint", "checksums", "kept", "sample")),
     )
-    with ExitStack() as stack:
-        folder = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(scratch if out is None else out)
         build = partial(build_agent, cls, scenario, seed, options, device)
         trained = Supervisor(scenario, folder, record, is_saved=out is not None).run(build, overwrite)
     return Run(trained, scenario, record)
@@ -210,9 +210,3 @@ def as_json(options: Mapping[str, object], whose: str) -> Document:
         return json.loads(json.dumps(named))
     except (TypeError, ValueError) as error:
         raise InputError(f"{whose} must be JSON values: {error}.") from error
-
-
-@cache
-def _versions() -> dict[str, str]:
-    ours = {"fairrec-gym": __version__, "python": platform.python_version()}
-    return ours | {name: version(name) for name in _LIBRARIES}

@@ -1,12 +1,13 @@
-"""Runs an agent's `learn`, with the progress bar, the logs, the checks, and the best checkpoint so far."""
+"""Runs an agent's `learn`, and keeps its folder: `run.json`, the best checkpoint so far, and the logs."""
 
 from __future__ import annotations
 
 import math
 import shutil
+import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,12 +21,14 @@ from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent, learns
-from fairrec_gym.harness.checks import UpdateWatch, check_saved, play_agent, sample_digest
+from fairrec_gym.harness.bound import validation_score
+from fairrec_gym.harness.checks import check_saved, play_agent, sample_digest
 from fairrec_gym.harness.copies import Copies
 from fairrec_gym.harness.independence import global_draws_undone
 from fairrec_gym.harness.metrics import summarise
 from fairrec_gym.harness.rollout import Policy, play
-from fairrec_gym.harness.training import PolicyWith, Training, most_steps
+from fairrec_gym.harness.search import TRIALS, Grids, search
+from fairrec_gym.harness.training import PolicyWith, Training
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import storage
 from fairrec_gym.records.digests import checksums
@@ -40,6 +43,8 @@ _LOCK = ".lock"
 _CHECKPOINTS, _LOGS = f"checkpoint-{'[0-9a-f]' * 8}-*", f"logs-{'[0-9a-f]' * 8}"
 # What a first write that failed may have left.
 _LEFTOVERS = (_LOCK, storage.SCRATCH_PREFIX)
+_CHECKS = 10  # on validation users, in the course of a budget
+_SCALAR_POINTS = 50
 
 
 class RunFolder:
@@ -61,15 +66,6 @@ class RunFolder:
         ):
             raise InputError(f"{self.path} is in use, and not by a run. Choose a new or empty folder.")
 
-    @contextmanager
-    def claimed(self, record: RunRecord, overwrite: bool) -> Iterator[None]:
-        """A run that is being overwritten stays whole until the new one has its first checkpoint."""
-        busy = f"Another run is being trained in {self.path}. Choose another folder."
-        with storage.claimed(self.path / _LOCK, busy):
-            self.check_free(overwrite)
-            self.write(record)
-            yield
-
     def keep(self, agent: Agent, record: RunRecord) -> None:
         """As the checkpoint of the curve's last point."""
         name = f"checkpoint-{self._token}-{len(record.curve)}"
@@ -85,6 +81,7 @@ class RunFolder:
                 shutil.rmtree(old)
 
     def write(self, record: RunRecord) -> None:
+        """A run that is being overwritten stays whole until the new one has its first checkpoint."""
         if record.checkpoint is not None or not self._has_checkpoint():
             RUNS.write(self.path / RECORD, record)
 
@@ -117,37 +114,36 @@ class RunFolder:
             return False
 
 
-CHECKPOINTS = 10
-_SCALAR_POINTS = 50
-
-
 class Supervisor:
     """`is_saved` says whether the folder outlives the run."""
 
     def __init__(self, scenario: Scenario, folder: RunFolder, record: RunRecord, is_saved: bool) -> None:
         self._scenario, self._validation = scenario, scenario.but(users="validation")
         self._folder, self._record, self._is_saved = folder, record, is_saved
-        self._best, self._tenths_checked, self._validations = -math.inf, 0, 0
+        self._best, self._tenths_checked, self._has_validated = -math.inf, 0, False
+        self._untrained: dict[str, str] | None = None  # the checksums of its first state, until that changes
         self._writer: Writer | None = None
         self._reported: dict[str, dict[int, tuple[float, int]]] = {}  # by name and steps: a sum and a count
 
     def run(self, build: Callable[[], Agent], overwrite: bool) -> Agent:
         """The agent, at its best checkpoint."""
-        record, world = self._record, self._scenario.world
+        record, folder, world = self._record, self._folder, self._scenario.world
         _warm_up(world)
         self._build, self._cpu_at_start = build, _cpu_seconds()
+        # Algorithms that work in whole rollouts may finish their last one.
+        most = record.steps + max(4096, record.steps // 20)
         with ExitStack() as stack:
-            seed, budget = world.seed, record.steps
-            self._meter = stack.enter_context(
-                meter.metering(world.identity, seed, budget, most_steps(budget))
-            )
+            self._meter = stack.enter_context(meter.metering(world.identity, world.seed, record.steps, most))
             self._agent = build()
-            stack.enter_context(self._folder.claimed(record, overwrite))
-            self._bar = stack.enter_context(progress_bar(budget, f"Training {record.agent}"))
+            busy = f"Another run is being trained in {folder.path}. Choose another folder."
+            stack.enter_context(storage.claimed(folder.path / _LOCK, busy))
+            folder.check_free(overwrite)
+            folder.write(record)
+            self._bar = stack.enter_context(progress_bar(record.steps, f"Training {record.agent}"))
             if self._is_saved:
                 from tensorboard.summary import Writer
 
-                self._writer = stack.enter_context(closing(Writer(str(self._folder.logs))))
+                self._writer = stack.enter_context(closing(Writer(str(folder.logs))))
             try:
                 self._train()
             except InputError as error:
@@ -156,23 +152,26 @@ class Supervisor:
                 raise
             record.finished = True
             self._write()
-        self._folder.load_into(self._agent, record)
+        folder.load_into(self._agent, record)
         return self._agent
 
     def validate(self, make_policy: Callable[[], Policy]) -> dict[str, float]:
-        self._validations += 1
-        return self._validate(make_policy)
+        self._has_validated = True
+        return self._metrics(play_agent(self._validation, self._agent, make_policy))
 
-    def validator(self, policy_with: PolicyWith) -> Callable[[dict[str, float]], dict[str, float]]:
+    def tune(self, policy_with: PolicyWith, grids: Grids, start: Mapping[str, float]) -> dict[str, float]:
         """No trial is replayed to see if its rows are independent, since the one that is chosen will be."""
-        self._validations += 1
+        self._has_validated = True
         copy = Copies(policy_with).make()
 
-        def validate(hyperparameters: dict[str, float]) -> dict[str, float]:
+        def score(hyperparameters: dict[str, float]) -> float:
+            bar.update()
             with global_draws_undone():
-                return self._metrics(play(self._validation, lambda: copy(hyperparameters)))
+                played = play(self._validation, lambda: copy(hyperparameters))
+            return validation_score(self._metrics(played), self._scenario.visible.play.bound)
 
-        return validate
+        with progress_bar(TRIALS, "Tuning", "trial") as bar:
+            return search(score, grids, start)
 
     def add_cpu_seconds(self, seconds: float) -> None:
         """For work that another run did for this one."""
@@ -182,20 +181,26 @@ class Supervisor:
         taken, budget = self._meter.steps, self._record.steps
         self._bar.update(min(taken, budget) - self._bar.n)
         self._log(scalars)
-        stretch = math.ceil(taken * _SCALAR_POINTS / budget)
-        self._remember(scalars, min(stretch, _SCALAR_POINTS) * budget // _SCALAR_POINTS)
+        # Averaged over stretches of the budget that are the same in every run.
+        stretch = min(math.ceil(taken * _SCALAR_POINTS / budget), _SCALAR_POINTS)
+        end = stretch * budget // _SCALAR_POINTS
+        for name, value in scalars.items():
+            sums = self._reported.setdefault(name, {})
+            total, count = sums.get(end, (0.0, 0))
+            sums[end] = total + float(value), count + 1
         # The last check waits for `learn` to return, since an update may follow the last step.
-        if may_checkpoint and self._tenths_checked < (tenths := taken * CHECKPOINTS // budget) < CHECKPOINTS:
+        if may_checkpoint and self._tenths_checked < (tenths := taken * _CHECKS // budget) < _CHECKS:
             # A run that is cut short is scored at one of these checkpoints.
             if self._is_saved and not self._tenths_checked:
                 check_saved(self._agent, self._build, self._validation)
             self._tenths_checked = tenths
-            self._updates.look()
             self._checkpoint()
 
     def _train(self) -> None:
         agent, record = self._agent, self._record
-        self._updates = UpdateWatch(agent)
+        if learns(agent) and agent.updates is None:
+            with suppress(Exception):  # It may make its weights only when it starts to learn.
+                self._untrained = _saved_checksums(agent)
         try:
             agent.learn(Training(self._scenario, record.steps, record.seed, self._meter, self))
         finally:
@@ -204,21 +209,23 @@ class Supervisor:
         if self._is_saved or learns(agent):
             check_saved(agent, self._build, self._validation)
         # An agent that only tunes itself on validation users may find that its first settings were best.
-        if self._meter.steps or not self._validations:
-            self._updates.check(self._meter.steps)
-
-    def _validate(self, make_policy: Callable[[], Policy] | None) -> dict[str, float]:
-        return self._metrics(play_agent(self._validation, self._agent, make_policy))
+        must_update = self._meter.steps or not self._has_validated
+        if must_update and (agent.updates == 0 or self._untrained is not None):
+            raise InputError(
+                f"{type(agent).__name__} made no update in {self._meter.steps:,} steps, so it is untrained. "
+                "Raise the budget, or shorten its rollouts (n_steps x num_envs) or its warm-up "
+                "(learning_starts). An agent that needs no training has no learn()."
+            )
 
     def _metrics(self, played: Trajectories) -> dict[str, float]:
         reward = float(played.steps["reward"].sum()) / played.visit_count
         return summarise(played, self._validation) | {"reward": reward}
 
     def _checkpoint(self) -> None:
-        metrics = self._validate(None)
-        names = dict.fromkeys(
-            ("reward", "return", "precision", self._scenario.fairness_metric, "propfair", "cost")
-        )
+        if self._untrained is not None and _saved_checksums(self._agent) != self._untrained:
+            self._untrained = None
+        metrics = self._metrics(play_agent(self._validation, self._agent))
+        names = ("reward", "return", "precision", self._scenario.fairness_metric, "propfair", "cost")
         point = {name: metrics[name] for name in names}
         self._log({f"validation/{name}": value for name, value in point.items()})
         self._record.curve.append({"steps": self._meter.steps} | point)
@@ -244,18 +251,17 @@ class Supervisor:
         }
         self._folder.write(record)
 
-    def _remember(self, scalars: dict[str, float], steps: int) -> None:
-        """Averaged over stretches of the budget that are the same in every run. `steps` ends this one."""
-        for name, value in scalars.items():
-            sums = self._reported.setdefault(name, {})
-            total, count = sums.get(steps, (0.0, 0))
-            sums[steps] = total + float(value), count + 1
-
     def _log(self, scalars: dict[str, float]) -> None:
         if self._writer and scalars:
             for name, value in scalars.items():
                 self._writer.add_scalar(name, float(value), self._meter.steps)
             self._writer.flush()
+
+
+def _saved_checksums(agent: Agent) -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as folder:
+        agent.save(Path(folder))
+        return checksums(Path(folder))
 
 
 def _warm_up(world: World) -> None:

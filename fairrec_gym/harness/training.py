@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -23,10 +23,8 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
 from fairrec_gym.errors import InputError
-from fairrec_gym.harness.bound import validation_score
-from fairrec_gym.harness.rollout import Policy, rollout
-from fairrec_gym.harness.search import TRIALS, Grids, search
-from fairrec_gym.progress import progress_bar
+from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.harness.search import Grids
 from fairrec_gym.records import storage
 from fairrec_gym.records.digests import digest
 from fairrec_gym.world.cache import Arrays
@@ -36,44 +34,9 @@ if TYPE_CHECKING:
 
 # A sweep's workers set it to a private folder that lasts as long as the sweep.
 shared_folder: Path | None = None
-
-
-class Stage(NamedTuple):
-    state: Arrays
-    steps: int  # taken when it was reached
-    seconds: float  # of CPU time, since the stage before
-
-
-def shared_stages(
-    name: str, states: Iterator[Arrays], steps_taken: Callable[[], int], charge: Callable[[Stage], None]
-) -> Iterator[Arrays]:
-    """`states`, or the same from a run that has been through them. Those stages are passed to `charge`."""
-    if shared_folder is None:
-        yield from states
-        return
-    stages = []
-    with storage.claimed(shared_folder / f"{name}.lock"):
-        if not (shared_folder / name).exists():
-            start = time.process_time()
-            for state in states:
-                stages.append(Stage(state, steps_taken(), time.process_time() - start))
-                yield state
-                start = time.process_time()
-            storage.write(shared_folder / name, pickle.dumps(stages))
-            return
-    for stage in pickle.loads((shared_folder / name).read_bytes()):
-        charge(stage)
-        yield stage.state
-
-
 DEFAULT_STEPS = Task.training_steps
 Env = TypeVar("Env", FairRecEnv, FairRecVectorEnv, "FairRecVecEnv")
 PolicyWith = Callable[[dict[str, float]], Policy]
-
-
-def most_steps(budget: int) -> int:
-    """Algorithms that work in whole rollouts may finish their last one."""
-    return budget + max(4096, budget // 20)
 
 
 @dataclass(frozen=True)
@@ -95,7 +58,7 @@ class Experience:
 
 class Supervision(Protocol):
     def validate(self, make_policy: Callable[[], Policy]) -> dict[str, float]: ...
-    def validator(self, policy_with: PolicyWith) -> Callable[[dict[str, float]], dict[str, float]]: ...
+    def tune(self, policy_with: PolicyWith, grids: Grids, start: Mapping[str, float]) -> dict[str, float]: ...
     def on_report(self, scalars: dict[str, float], may_checkpoint: bool) -> None: ...
     def add_cpu_seconds(self, seconds: float) -> None: ...
 
@@ -148,9 +111,9 @@ class Training:
         """Follows `policy` in `rows` episodes at a time until the budget is spent, and reports as it goes."""
         batch = self.make_vec(rows).batch
         batch.reset()
-        transitions = rollout(batch, policy)
         while self.steps_taken < self.steps:
-            observation, context, _, steps = next(transitions)
+            observation, context = batch.observe(), batch.context()
+            steps = batch.step(policy(observation, context))
             batch.restart()
             slates = batch.totals(steps)
             seen = steps["examined"]
@@ -182,22 +145,13 @@ class Training:
             grids: The ascending values that each may take. They are searched jointly, in up to 72 trials.
             start: The first trial, and the values of those that have no grid.
         """
-        validate = self._own_supervisor("tune").validator(policy_with)
-        bound = self._scenario.visible.play.bound
-        with progress_bar(TRIALS, "Tuning", "trial") as bar:
-
-            def score(hyperparameters: dict[str, float]) -> float:
-                bar.update()
-                return validation_score(validate(hyperparameters), bound)
-
-            return search(score, grids, start)
+        return self._own_supervisor("tune").tune(policy_with, grids, start)
 
     def part(self, steps: int) -> Training:
         """For a predictor: the budget's first `steps`, with `action="item"`, dicts and no checkpoints."""
         scenario = self._scenario.but(action="item", observation="dict", observe_mask=False)
-        part = Training(
-            scenario, min(steps, self.steps), self.seed, self._meter, self._own_supervisor("part")
-        )
+        supervisor = self._own_supervisor("part")
+        part = Training(scenario, min(steps, self.steps), self.seed, self._meter, supervisor)
         part._keeps_checkpoints = False
         return part
 
@@ -208,15 +162,25 @@ class Training:
         beside the environment, the seed and the budget.
         """
         part = self.part(self.steps)
+        if shared_folder is None:
+            yield from states(part)
+            return
         origin = part._scenario.origin
         keywords = {name: value for name, value in origin.keywords.items() if name != "bound"}
         name = digest(key, origin.fingerprint, keywords, self.seed, self.steps, self.steps_taken)
-
-        def charge(stage: Stage) -> None:
-            self.count_logged_steps(stage.steps - self.steps_taken)
-            self._own_supervisor("shared").add_cpu_seconds(stage.seconds)
-
-        return shared_stages(name, states(part), lambda: self.steps_taken, charge)
+        with storage.claimed(shared_folder / f"{name}.lock"):
+            if not (shared_folder / name).exists():
+                stages, start = [], time.process_time()
+                for state in states(part):
+                    stages.append((state, self.steps_taken, time.process_time() - start))
+                    yield state
+                    start = time.process_time()
+                storage.write(shared_folder / name, pickle.dumps(stages))
+                return
+        for state, steps_taken, seconds in pickle.loads((shared_folder / name).read_bytes()):
+            self.count_logged_steps(steps_taken - self.steps_taken)
+            self._own_supervisor("shared").add_cpu_seconds(seconds)
+            yield state
 
     def report(self, **scalars: float) -> None:
         """Moves the progress bar, logs `scalars`, and at each tenth of the budget may keep a checkpoint."""

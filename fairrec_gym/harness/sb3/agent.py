@@ -1,14 +1,14 @@
-"""Any Stable-Baselines3 algorithm as an agent."""
+"""Any Stable-Baselines3 algorithm as an agent: the form that it learns from, its device and its buffer."""
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium import spaces
+from gymnasium import Env, spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
@@ -19,7 +19,7 @@ from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.rollout import Policy
-from fairrec_gym.harness.sb3.model import form_for, model_policy, policy_name
+from fairrec_gym.harness.sb3.model import model_policy, takes_masks
 from fairrec_gym.harness.training import Training
 from fairrec_gym.memory import free_memory
 from fairrec_gym.world.visible import Visible
@@ -29,6 +29,15 @@ _GPU_MULTIPLICATIONS = 80e6
 _GRAPH_MULTIPLICATIONS = 15e6  # where one call replays a whole update
 # The most steps that a replay buffer holds when nobody has said how many.
 LARGEST_BUFFER = 200_000
+_REPORT_EVERY = 512
+# SB3 takes any value for these, and fails deep in training, or not at all.
+_RANGES = {
+    "gamma": (0, 1),
+    "tau": (0, 1),
+    "gae_lambda": (0, 1),
+    "learning_rate": (1e-12, 10),
+    "learning_starts": (0, 1e12),
+}
 
 
 def suits_gpu(model: BaseAlgorithm) -> bool:
@@ -79,17 +88,6 @@ def check_buffer_fits(transitions: int, observation_space: spaces.Space, action_
         )
 
 
-_REPORT_EVERY = 512
-# SB3 takes any value for these, and fails deep in training, or not at all.
-_RANGES = {
-    "gamma": (0, 1),
-    "tau": (0, 1),
-    "gae_lambda": (0, 1),
-    "learning_rate": (1e-12, 10),
-    "learning_starts": (0, 1e12),
-}
-
-
 class SB3Agent(Agent):
     """Subclass it with an `algorithm`, and `defaults` for its constructor. Options override those."""
 
@@ -117,6 +115,7 @@ class SB3Agent(Agent):
             check_whole(name, options[name], 1, 10**12)
         self.device = choose_device(device)
         self._may_move = device == "auto"
+        self._manages_resources = getattr(self.algorithm, "manages_resources", False)
         self._model: BaseAlgorithm | None = None
 
     @property
@@ -127,14 +126,14 @@ class SB3Agent(Agent):
 
     def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
         form = self.visible.play.observation
-        policy = self._options.get("policy") or policy_name(self.algorithm, form)
+        policy = self._options.get("policy") or _policy_name(self.algorithm, form)
         if policy is None:
             raise InputError(
                 f"{self.algorithm.__name__} has no policy for observation={form!r}. Use the other form, or "
                 "give it the option policy."
             )
         keywords = {"policy": policy, **self._options}
-        if issubclass(self.algorithm, OffPolicyAlgorithm) and not self._sizes_own_buffer():
+        if issubclass(self.algorithm, OffPolicyAlgorithm) and not self._manages_resources:
             keywords.setdefault("buffer_size", max(min(steps, LARGEST_BUFFER), envs.num_envs))
             check_buffer_fits(keywords["buffer_size"], envs.observation_space, envs.action_space)
         model = self._construct(envs, keywords)
@@ -147,7 +146,7 @@ class SB3Agent(Agent):
         steps = training.steps - training.steps_taken
         self._model = self.build(training.make_sb3_vec(self._num_envs), steps)
         self._model.set_logger(Logger(None, []))
-        if not self._sizes_own_buffer():
+        if not self._manages_resources:
             announce(self.algorithm.__name__, self.device)
         untrained = self._model.policy.parameters_to_vector()
         with repeatable(self.device):
@@ -174,22 +173,43 @@ class SB3Agent(Agent):
                 f"{self.algorithm.__name__} cannot be built with these options: {error}."
             ) from error
 
-    def _sizes_own_buffer(self) -> bool:
-        return getattr(self.algorithm, "manages_resources", False)
-
 
 def agent_for(sb3_class: type[BaseAlgorithm], own_candidates: bool = False) -> type[SB3Agent]:
     """The algorithm with its own defaults, which are meant for one environment."""
     actions = ("candidate", "scores") if own_candidates else ("vector", "candidate")
+    form = {"action": "item" if takes_masks(sb3_class) else _supported_action(sb3_class, actions)}
+    if _policy_name(sb3_class, "flat") and not _policy_name(sb3_class, "dict"):
+        form["observation"] = "flat"
 
     class AsItComes(SB3Agent):
         algorithm = sb3_class
-        env_settings = form_for(sb3_class, actions)
+        env_settings = form
         default_envs = 1
         any_form = True
 
     AsItComes.__name__ = AsItComes.__qualname__ = sb3_class.__name__  # Messages name it.
     return AsItComes
+
+
+def _policy_name(algorithm: type[BaseAlgorithm], observation: str) -> str | None:
+    """Of its own policy for that form of observation, if it has one."""
+    prefix = "Mlp" if observation == "flat" else "Multi"
+    return next((name for name in algorithm.policy_aliases if name.startswith(prefix)), None)
+
+
+def _supported_action(algorithm: type[BaseAlgorithm], actions: tuple[str, ...]) -> str:
+    """Only a constructor knows the spaces that it supports. If it needs more options, its parent answers."""
+    ancestors: list[Any] = [cls for cls in algorithm.__mro__ if issubclass(cls, BaseAlgorithm)]
+    probe: Env = Env()
+    probe.observation_space = spaces.Box(-1, 1, (1,))
+    for cls in ancestors:
+        policy = next(iter(cls.policy_aliases.values()), None)
+        for action in actions:
+            probe.action_space = spaces.Discrete(2) if action == "candidate" else spaces.Box(-1, 1, (1,))
+            with suppress(Exception):
+                cls(policy=policy, env=probe, device="cpu", _init_setup_model=False)
+                return action
+    return actions[0]
 
 
 class _Report(BaseCallback):
@@ -202,10 +222,8 @@ class _Report(BaseCallback):
     def _on_step(self) -> bool:
         if self.num_timesteps >= self._next:
             self._next = self.num_timesteps + min(_REPORT_EVERY, self._training.steps // 20)
-            logged = self.logger.name_to_value
-            scalars = {
-                name: value for name, value in logged.items() if isinstance(value, float | np.floating)
-            }
+            logged = self.logger.name_to_value.items()
+            scalars = {name: value for name, value in logged if isinstance(value, float | np.floating)}
             if self.model.ep_info_buffer:
                 returns = [episode["r"] for episode in self.model.ep_info_buffer]
                 scalars["rollout/ep_rew_mean"] = np.mean(returns)
