@@ -30,6 +30,7 @@ def root(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_docs_are_up_to_date():
     assert refresh(ROOT, check=True) == []
 

@@ -1,9 +1,7 @@
 """Logs and catalogues as databases, Spark and RecBole export them, through `fairrec inspect`'s summary."""
 
-import bz2
 import gzip
 import json
-import lzma
 
 import pandas as pd
 import pytest
@@ -162,20 +160,6 @@ def test_a_column_that_names_the_subfolders_is_read(tmp_path):
     log = LOG.assign(user="00" + LOG["user"])[:200]
     log.to_parquet(tmp_path / "log", partition_cols=["user"])
     assert digest(tmp_path / "log") == digest(log)
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (bytes.fromhex("d0cf11e0a1b11ae1") + bytes(504), "is a workbook"),
-        (bz2.compress(b"user,item,rating\n"), "is compressed"),
-        (lzma.compress(b"user,item,rating\n"), "is compressed"),
-    ],
-    ids=["xls", "bz2", "xz"],
-)
-def test_a_workbook_or_a_compressed_file_is_named_as_one(content, cause, inspect, write):
-    with pytest.raises(InputError, match=cause):
-        inspect(ratings=write(content))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 from decimal import Decimal
 
 import numpy as np
@@ -295,12 +297,17 @@ def test_only_local_files_are_sources(write, tmp_path):
         (gzip.compress(BODY.encode())[:-9], "damaged gzip"),
         (frame().to_parquet()[:-20], "cannot be read as Parquet"),
         (b"PK\3\4\x14\0\0\0", "is a zip archive or a workbook. Unzip"),
+        (bytes.fromhex("d0cf11e0a1b11ae1") + bytes(504), "is a workbook"),
+        (bz2.compress(HEADER.encode()), "is compressed"),
+        (lzma.compress(HEADER.encode()), "is compressed"),
     ],
-    ids=["empty", "header alone", "cut gzip", "cut parquet", "workbook"],
+    ids=["empty", "header alone", "cut gzip", "cut parquet", "zip", "xls", "bz2", "xz"],
 )
-def test_a_broken_file_is_refused(content, cause, write):
-    with pytest.raises(InputError, match=cause):
-        read_log(write(content))
+@pytest.mark.parametrize("name", ["log.csv", "log.zip"])
+def test_a_broken_file_is_refused(content, cause, name, write, inspect):
+    for read in (read_log, lambda path: inspect(ratings=path)):
+        with pytest.raises(InputError, match=cause):
+            read(write(content, name))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Logs in the shapes that publishers ship: each reads right, or is refused for its true cause."""
 
 import re
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -77,12 +76,6 @@ def test_an_adjacency_list_has_rows_that_differ_in_length(text, columns, write):
 def test_ids_that_numpy_wrote_as_floats_are_whole_numbers(tmp_path, triples):
     np.savetxt(tmp_path / "log.txt", [[1, 123456789012, 5], [0, 54, 2]], header="user item rating")
     assert triples(read_log(tmp_path / "log.txt").ratings) == {("1", "123456789012"): 5, ("0", "54"): 2}
-
-
-def test_a_zip_archive_is_named_as_one(tmp_path):
-    with zipfile.ZipFile(tmp_path / "log.zip", "w") as archive:
-        archive.writestr("ratings.csv", "user,item,rating\n1,2,5\n")
-    assert "is a zip archive" in refusal(tmp_path / "log.zip")
 
 
 def test_an_artist_is_the_item_only_where_nothing_else_is(write):

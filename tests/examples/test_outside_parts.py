@@ -195,15 +195,3 @@ def test_a_tasks_state_closes_groups_is_observed_and_follows_an_edit(desk):
     assert starve() == ([0, 0.5, 0.5, 0.5, 0.5], 5)
     with pytest.raises(InputError, match="another version of my_task"):
         fairrec_gym.load_run("mf")
-
-
-def test_a_stored_run_that_lacks_a_keyword_takes_its_default(tmp_path):
-    expected = fairrec_gym.train("mf", "FairRec-Synthetic-Engagement-v0", out=tmp_path).evaluate().summary
-    record = tmp_path / "run.json"
-    newer = ('"titles"', '"tiring"', '"history"', '"simulator"', '"selection_shift"', '"liked"')
-    lines = record.read_text().splitlines()
-    record.write_text(
-        "\n".join(line for line in lines if not line.strip().startswith(newer)).replace(",\n }", "\n }")
-    )
-    assert len(record.read_text().splitlines()) == len(lines) - len(newer)
-    assert fairrec_gym.load_run(tmp_path).evaluate().summary == expected

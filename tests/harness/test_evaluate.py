@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 import fairrec_gym
 from fairrec_gym import InputError, evaluate
 from fairrec_gym.baselines.rerank import Quota
-from fairrec_gym.harness import metrics, rollout
+from fairrec_gym.harness import rollout
 from tests.logs import CUSTOM, SYNTHETIC, TASKS, small_log, synthetic
 
 
@@ -139,11 +139,3 @@ def test_a_models_normalisation_is_applied():
         lambda o: model.predict(envs.normalize_obs(o), deterministic=True)[0], SYNTHETIC, observation="flat"
     )
     assert evaluate(model, SYNTHETIC).summary == by_hand.summary
-
-
-def test_gini_and_ufg_at_their_limits():
-    counts = np.random.default_rng(0).integers(0, 9, 30)
-    assert metrics.gini(counts) == pytest.approx(
-        np.abs(counts[:, None] - counts).mean() / (2 * counts.mean())
-    )
-    assert (metrics.gini(np.ones(7)), metrics.ufg(0.9, 1.0)) == (0, np.inf)

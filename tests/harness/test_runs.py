@@ -178,3 +178,15 @@ def test_what_would_give_a_wrong_result_is_refused(agent, keywords, message, tmp
     with pytest.raises(InputError, match=message):
         train(agent, SYNTHETIC, steps=100, out=tmp_path / "run", **keywords)
     assert train("mf", SYNTHETIC, out=tmp_path / "run").record["finished"]
+
+
+def test_a_stored_run_that_lacks_a_keyword_takes_its_default(tmp_path):
+    expected = train("mf", "FairRec-Synthetic-Engagement-v0", out=tmp_path).evaluate().summary
+    record = tmp_path / "run.json"
+    newer = ('"titles"', '"tiring"', '"history"', '"simulator"', '"selection_shift"', '"liked"')
+    lines = record.read_text().splitlines()
+    record.write_text(
+        "\n".join(line for line in lines if not line.strip().startswith(newer)).replace(",\n }", "\n }")
+    )
+    assert len(record.read_text().splitlines()) == len(lines) - len(newer)
+    assert load_run(tmp_path).evaluate().summary == expected

@@ -90,6 +90,7 @@ def test_it_cannot_be_audited():
         audit_world(Scenario.of(CUSTOM, **KEYWORDS), None)
 
 
+@pytest.mark.slow
 def test_the_docs_table_is_that_of_the_stored_rows():
     page = Path(__file__).parents[2] / "docs/guides/purchases.md"
     assert purchases.table(pd.read_csv(purchases.ROWS)) in page.read_text("utf-8")

@@ -57,10 +57,11 @@ def desk(version, tmp_path, modules):
 
 def trajectories():
     for version, release in RELEASES.items():
-        for name, (env_id, _) in release.variants.items():
+        for name, (env_id, keywords) in release.variants.items():
             dataset = envs_registry.PRESETS.get(env_id, {}).get("dataset")
             real = dataset not in (None, "synthetic", "custom")
-            marks = [pytest.mark.data, pytest.mark.slow] * real
+            compiles = "released_task" in f"{env_id} {keywords}"
+            marks = [pytest.mark.data] * real + [pytest.mark.slow] * (real or compiles)
             yield pytest.param(version, name, real and dataset, marks=marks, id=f"{version}-{name}")
 
 
@@ -162,6 +163,7 @@ def test_a_newer_release_adds_an_agent_to_a_folder(version, desk, no_report):
     ("version", "out", "ledger"),
     [(version, out, ledger) for version, release in RELEASES.items() for out, _, ledger in release.served],
 )
+@pytest.mark.slow
 def test_a_served_folder_and_its_ledger_go_on(version, out, ledger, desk):
     assert record.served(version, fairrec_gym.Recommender(out, ledger=ledger)) == EXPECTED[version][out]
 

@@ -75,6 +75,7 @@ def report(records, tmp_path_factory):
     return path.as_uri()
 
 
+@pytest.mark.slow
 def test_the_real_share_of_each_group_is_its_mean_over_worlds(records):
     own = [run for run in records if _is(run, "quota")]
     table = (
@@ -84,6 +85,7 @@ def test_the_real_share_of_each_group_is_its_mean_over_worlds(records):
     assert re.findall(r"<td>(.*?)</td>", table)[1::2] == [f"{share:.3f}" for share in shares]
 
 
+@pytest.mark.slow
 def test_the_leaderboard_says_what_its_bold_means(records):
     own = [run for run in records if _is(run, "quota") or _is(run, LEARNER)]
     table, _, after = (
@@ -177,6 +179,7 @@ def test_a_thousand_suppliers_are_all_listed_and_can_be_found(browser, tmp_path)
     assert [row[:2] for row in table(browser, ".compare")] == [["supplier 777", "0.100%"]]
 
 
+@pytest.mark.slow
 def test_the_command_reads_back_as_the_keywords_given(records):
     given = {"weights": {"a b": 2}, "separator": "\t", "titles": "true", "rating_scale": [1, 10], "liked": 7}
     words = shlex.split(repeat_command([replace(records[0], given=given)], []))

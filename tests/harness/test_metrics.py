@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fairrec_gym
-from fairrec_gym.harness.metrics import group_spread
+from fairrec_gym.harness.metrics import gini, group_spread, ufg
 
 
 @pytest.mark.parametrize("task", ["Popularity", "Slate"])
@@ -35,3 +35,9 @@ def test_a_group_that_is_owed_nothing_need_not_be_shown():
     shown, groups = np.array([3, 0, 1, 1]), np.array([0, 0, 2, 2])
     assert group_spread(shown, groups, np.array([0.5, 0, 0.5, 0])) == 0.5
     assert group_spread(shown, groups, np.array([0.5, 0, 0.4, 0.1])) == 0
+
+
+def test_gini_and_ufg_at_their_limits():
+    counts = np.random.default_rng(0).integers(0, 9, 30)
+    assert gini(counts) == pytest.approx(np.abs(counts[:, None] - counts).mean() / (2 * counts.mean()))
+    assert (gini(np.ones(7)), ufg(0.9, 1.0)) == (0, np.inf)
