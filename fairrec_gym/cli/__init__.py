@@ -6,8 +6,7 @@ import warnings
 
 import typer
 
-from fairrec_gym.cli.bench import bench, report
-from fairrec_gym.cli.papers import rank, reproduce_a2fair, reproduce_ile
+from fairrec_gym.cli.bench import bench, rank, report, reproduce_a2fair, reproduce_ile
 from fairrec_gym.cli.runs import collect, estimate, evaluate, export, recommend, train
 from fairrec_gym.cli.worlds import audit, inspect
 from fairrec_gym.errors import InputError

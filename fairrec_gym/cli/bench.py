@@ -1,11 +1,11 @@
-"""`fairrec bench` and `report`"""
+"""The commands that compare agents or methods: `bench`, `report`, `rank` and `reproduce`."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, echo
 
 from fairrec_gym.cli.options import (
     AsJson,
@@ -13,31 +13,47 @@ from fairrec_gym.cli.options import (
     Device,
     Keywords,
     env_keywords,
+    listed,
     parse_keywords,
     parse_values,
+    print_gap,
     print_json,
     print_table,
+    print_tables,
 )
 from fairrec_gym.errors import InputError
-from fairrec_gym.experiments.report.tables import Table, one_line
+from fairrec_gym.experiments.report.tables import one_line
+from fairrec_gym.ranking.settings import Hyperparameters
 
-Out = Annotated[Path, typer.Option(metavar="DIR", help="For the results. Finished runs here are kept.")]
-Seeds = Annotated[int, typer.Option(help="How many worlds. Run s has seed s and plays world s.")]
-Workers = Annotated[int | None, typer.Option(help="How many runs go at once; one for each core by default.")]
-RayAddress = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Ray cluster.")]
+Out = Annotated[Path, Option(metavar="DIR", help="For the results. Finished runs here are kept.")]
+Seeds = Annotated[int, Option(help="How many worlds. Run s has seed s and plays world s.")]
+Workers = Annotated[int | None, Option(help="How many runs go at once; one for each core by default.")]
+RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Send the runs to this Ray cluster.")]
 Metrics = Annotated[
-    str, typer.Option(metavar="A,B", help="The columns of leaderboard.md and .tex, such as return,lead,gini.")
+    str, Option(metavar="A,B", help="The columns of leaderboard.md and .tex, such as return,lead,gini.")
 ]
-LatexColumns = Annotated[int, typer.Option(help="Whether leaderboard.tex spans 1 or 2 columns of a page.")]
-Against = Annotated[str, typer.Option(metavar="LABEL", help="The row that differences are paired with.")]
+LatexColumns = Annotated[int, Option(help="Whether leaderboard.tex spans 1 or 2 columns of a page.")]
+Against = Annotated[str, Option(metavar="LABEL", help="The row that differences are paired with.")]
+ReadKeywords = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="How to read a file: columns, separator, encoding, skip_lines, unrated or skip_missing_ids. "
+        "Repeatable.",
+    ),
+]
+Epochs = Annotated[
+    int | None, Option(help="Train this many epochs, and not to the best nDCG on validation data.")
+]
 
 
 def bench(
-    env: Annotated[list[str], typer.Option(metavar="ID[,ID]", help="An environment. Repeatable.")],
+    env: Annotated[list[str], Option(metavar="ID[,ID]", help="An environment. Repeatable.")],
     out: Out,
     agents: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="A,B",
             help="Names, module:Class, LABEL=either, or all. By default our main agents; quota always.",
         ),
@@ -46,22 +62,20 @@ def bench(
     steps: Budget = None,
     keywords: Keywords = None,
     option: Annotated[
-        list[str] | None, typer.Option(metavar="AGENT.KEY=VALUE", help="An option of one agent. Repeatable.")
+        list[str] | None, Option(metavar="AGENT.KEY=VALUE", help="An option of one agent. Repeatable.")
     ] = None,
     vary: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="[AGENT.]KEY=A,B", help="A row for each value of an option or keyword. Repeatable."
-        ),
+        Option(metavar="[AGENT.]KEY=A,B", help="A row for each value of an option or keyword. Repeatable."),
     ] = None,
     fairness_weights: Annotated[
-        str, typer.Option(metavar="W,W", help="Short for --vary fairness_weight=none,W,W.")
+        str, Option(metavar="W,W", help="Short for --vary fairness_weight=none,W,W.")
     ] = "",
     published: Annotated[
-        bool, typer.Option("--published", help="Take our agents' rows from the package, where they match.")
+        bool, Option("--published", help="Take our agents' rows from the package, where they match.")
     ] = False,
     keep_weights: Annotated[
-        bool, typer.Option("--keep-weights", help="Keep each run as a run folder, under weights/.")
+        bool, Option("--keep-weights", help="Keep each run as a run folder, under weights/.")
     ] = False,
     metrics: Metrics = "",
     latex_columns: LatexColumns = 2,
@@ -80,7 +94,6 @@ def bench(
         main_columns,
     )
 
-    settings = env_keywords(keywords)
     done = run(
         listed(env),
         listed(agents) if agents else None,
@@ -99,7 +112,7 @@ def bench(
         device=device,
         ray=ray,
         fresh_imports=True,  # No script has run, so the files say all.
-        **settings,
+        **env_keywords(keywords),
     )
     boards = leaderboards(done.results, against)
     if as_json:
@@ -111,11 +124,11 @@ def bench(
     else:
         for board in main_leaderboards(boards, done.settings):
             print_tables([leaderboard_table(board, main_columns(board)), effort_table(board)])
-    finish(done.failures, f"Report: {done.report}", as_json)
+    _finish(done.failures, f"Report: {done.report}", as_json)
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fairrec bench` wrote.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `fairrec bench` wrote.")],
     metrics: Metrics = "",
     latex_columns: LatexColumns = 2,
     against: Against = "quota",
@@ -124,23 +137,167 @@ def report(
     from fairrec_gym.experiments.bench import report as write
 
     done = write(folder, metrics=listed([metrics]), latex_columns=latex_columns, against=against)
-    typer.echo(f"Report: {done.report}")
+    echo(f"Report: {done.report}")
 
 
-def listed(values: Sequence[str]) -> list[str]:
-    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+def rank(
+    data: Annotated[str, Option(metavar="NAME_OR_FILE", help="A data set, such as ml-1m, or a log.")],
+    method: Annotated[
+        str, Option(help="bpr, ile-std, ile-ent, ile-mad, ips, cp, pufr, als or implicit-bpr.")
+    ] = "ile-std",
+    strength: Annotated[
+        float | None,
+        Option("--lambda", help="The strength of the method's correction. 0 turns it off."),
+    ] = None,
+    candidates: Annotated[int | None, Option(help="How many items cp re-ranks; 100 by default.")] = None,
+    groups: Annotated[
+        Path | None, Option(help="A file of item and group, for ILE to use in place of popularity.")
+    ] = None,
+    user_groups: Annotated[
+        str | None, Option(help="Also give nDCG by activity, gender, age, or a file of user and group.")
+    ] = None,
+    k: Annotated[int, Option(help="The length of a list.")] = 10,
+    seed: Annotated[int, Option(help="Sets the split and the model's random draws.")] = 0,
+    epochs: Epochs = None,
+    factors: int = Hyperparameters.factors,
+    learning_rate: float = Hyperparameters.learning_rate,
+    batch_size: int = Hyperparameters.batch_size,
+    l2: float = Hyperparameters.l2,
+    lists: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each user's top k items that the log lacks.")
+    ] = None,
+    embeddings: Annotated[
+        Path | None, Option(metavar="DIR", help="Write users.csv and items.csv here.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
+    keywords: ReadKeywords = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a top-k recommender, and measure its accuracy and popularity bias on held-out interactions."""
+    from fairrec_gym.data.read_options import CatalogueOptions
+    from fairrec_gym.data.side_files import read_groups
+    from fairrec_gym.data.user_groups import load_user_groups
+    from fairrec_gym.gaps import widest_gap
+    from fairrec_gym.ranking.comparison import Comparison
+    from fairrec_gym.ranking.methods import Variant
+    from fairrec_gym.ranking.sources import (
+        check_outputs,
+        load_interactions,
+        source_files,
+        write_lists,
+        write_vectors,
+    )
+
+    hyperparameters = Hyperparameters(factors, learning_rate, batch_size, l2, epochs)
+    variant = Variant.of(method, strength, candidates)
+    reading = parse_keywords(keywords)
+    names = CatalogueOptions(real_groups=reading.pop("real_groups", None))
+    ratings = load_interactions(data, reading)
+    comparison = Comparison(
+        ratings, hyperparameters, seed=seed, k=k, groups=read_groups(groups, names) if groups else None
+    )
+    people = load_user_groups(user_groups, ratings, data) if user_groups else None
+    lists, embeddings = (path and path.expanduser() for path in (lists, embeddings))
+    vector_files = [embeddings / "users.csv", embeddings / "items.csv"] if embeddings else []
+    inputs = source_files(data) + [Path(file).expanduser() for file in (groups, user_groups) if file]
+    check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)
+
+    ranking = comparison.evaluate(variant)
+    if lists:
+        write_lists(lists, ranking.model.lists(ratings, k), ratings)
+    if embeddings:
+        write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
+        write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)
+    ndcgs = comparison.ndcg_by_user_group(ranking.lists, people) if people else {}
+    by_group = [
+        {"user_group": name, "users": len(own), "ndcg": float(own.mean())} for name, own in ndcgs.items()
+    ]
+    gap = widest_gap(ndcgs)
+    if as_json:
+        losses = {group: history[-1] for group, history in ranking.model.group_losses.items()}
+        print_json(
+            {**ranking.summary, "k": k, "seed": seed, "group_losses": losses}
+            | ({"user_groups": by_group, "user_gaps": {"ndcg": gap and vars(gap)}} if people else {})
+        )
+    else:
+        print_table(("result", "value"), ranking.summary.items())
+        if by_group:
+            print_table(list(by_group[0]), [list(row.values()) for row in by_group], "By user group")
+        if gap:
+            print_gap("ndcg", gap)
+        echo(f"{len(ratings.users):,} users, {len(ratings.items):,} items, {len(ratings):,} interactions")
 
 
-def print_tables(tables: Sequence[Table]) -> None:
-    for table in tables:
-        print_table(table.header, table.rows, table.title)
-        typer.echo(" ".join(table.notes) + "\n")
+def reproduce_a2fair(
+    out: Out = Path("runs/a2fair"),
+    datasets: Annotated[
+        str, Option(metavar="A,B", help="The paper has ml-100k, ml-1m and yahoo-r3.")
+    ] = "ml-100k,ml-1m",
+    agents: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Only these rows, such as drr,a2fair-no-user.")
+    ] = None,
+    seeds: Seeds = 6,
+    steps: Annotated[int, Option(help="An agent's budget of training steps.")] = 150_000,
+    workers: Workers = None,
+    device: Device = "auto",
+    ray: RayAddress = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tables 1 to 4 of the A2Fair paper, and an ablation that it lacks."""
+    from fairrec_gym.papers.a2fair import ENTRANTS, TABLES, reproduce
+
+    done = reproduce(
+        listed([datasets]),
+        listed(agents) if agents else list(ENTRANTS),
+        out=out,
+        seeds=seeds,
+        steps=steps,
+        workers=workers,
+        device=device,
+        ray=ray,
+    )
+    if as_json:
+        rows = {"runs": done.results.to_dict("records"), "fits": done.fits.to_dict("records")}
+        print_json({"tables": [vars(table) for table in done.tables], **rows, "failures": done.failures})
+    else:
+        print_tables(done.tables)
+    _finish(done.failures, f"Tables: {out / TABLES}", as_json)
 
 
-def finish(failures: Mapping[str, str], last_line: str, as_json: bool) -> None:
+def reproduce_ile(
+    out: Out = Path("runs/ile"),
+    goodreads: Annotated[Path | None, Option(help="The Goodreads log.")] = None,
+    google_reviews: Annotated[Path | None, Option(help="The Google Reviews log.")] = None,
+    ml_1m: Annotated[bool, Option(help="Include MovieLens-1M.")] = True,
+    seeds: Annotated[int, Option(help="How many splits the table averages.")] = 3,
+    sweep: Annotated[bool, Option(help="Vary each lambda on the first split, for the figure.")] = True,
+    epochs: Epochs = None,
+    keywords: ReadKeywords = None,
+    as_json: AsJson = False,
+) -> None:
+    """Table 2 and the three figures of the Item Loss Equalization paper."""
+    from fairrec_gym.papers.ile import reproduce
+    from fairrec_gym.papers.ile_report import ile_tables, summarise
+
+    given = {"goodreads": goodreads, "google-reviews": google_reviews}
+    files = {name: path for name, path in given.items() if path}
+    if not files and not ml_1m:
+        raise InputError("With --no-ml-1m, give --goodreads or --google-reviews.")
+    if keywords and not files:
+        raise InputError("--set is for reading a file. Give --goodreads or --google-reviews.")
+    sources: dict[str, str | Path] = {"ml-1m": "ml-1m", **files} if ml_1m else {**files}
+    results = reproduce(sources, out, seeds, sweep, Hyperparameters(epochs=epochs), parse_keywords(keywords))
+    if as_json:
+        print_json(summarise(results).to_dict("records"))
+        return
+    print_tables(ile_tables(results))
+    echo(f"The tables, every run's results and the figures are in {out}.")
+
+
+def _finish(failures: Mapping[str, str], last_line: str, as_json: bool) -> None:
     for name, reason in failures.items():
-        typer.echo(one_line(f"error: {name} failed. {reason}"), err=True)
-    typer.echo(last_line, err=as_json)
+        echo(one_line(f"error: {name} failed. {reason}"), err=True)
+    echo(last_line, err=as_json)
     if failures:
         sys.exit(1)
 

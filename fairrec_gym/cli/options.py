@@ -2,33 +2,34 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
+from typer import Option, echo
 
 from fairrec_gym.errors import InputError
-from fairrec_gym.experiments.report.tables import Best, one_line
+from fairrec_gym.experiments.report.tables import Best, Table, one_line
 
 if TYPE_CHECKING:
     from fairrec_gym.gaps import Gap
 
 Keywords = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make, such as horizon=10. Repeatable."),
+    Option("--set", metavar="KEY=VALUE", help="A keyword of gym.make, such as horizon=10. Repeatable."),
 ]
-Env = Annotated[str, typer.Option("--env", metavar="ID", help="An environment, such as FairRec-ML1M-v0.")]
-Steps = Annotated[int, typer.Option(help="An agent's budget of training steps.")]
-Budget = Annotated[
-    int | None, typer.Option(help="Training steps. By default the task's own: 150,000 on most.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
-Device = Annotated[str, typer.Option(help="Where torch runs: auto, cpu or cuda.")]
+Env = Annotated[str, Option("--env", metavar="ID", help="An environment, such as FairRec-ML1M-v0.")]
+Budget = Annotated[int | None, Option(help="Training steps. By default the task's own: 150,000 on most.")]
+AsJson = Annotated[bool, Option("--json", help="Print the results alone, as JSON.")]
+Device = Annotated[str, Option(help="Where torch runs: auto, cpu or cuda.")]
 
 _WORDS = {"true": True, "false": False, "none": None}
+
+
+def listed(values: Sequence[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
 
 
 def parse_keywords(pairs: Sequence[str] | None) -> dict[str, Any]:
@@ -76,17 +77,9 @@ def _parse_value(text: str) -> object:
 
 def print_json(results: object) -> None:
     """JSON has no infinity or NaN, so they are written as the text "inf" and as null."""
-    print(json.dumps(_finite(results), indent=2))
-
-
-def _finite(value: object) -> object:
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
+    not_finite = {"Infinity": "inf", "-Infinity": "-inf", "NaN": None}
+    finite = json.loads(json.dumps(results, default=dict), parse_constant=not_finite.get)
+    print(json.dumps(finite, indent=2))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -100,7 +93,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
             return Text(plain, "bold") if console.color_system else Text(f"**{plain}**")
         return Text(plain)
 
-    table = Table(title=title and Text(one_line(title)), title_justify="left")
+    table = RichTable(title=title and Text(one_line(title)), title_justify="left")
     for name in header:
         table.add_column(Text(one_line(name)), overflow="fold")
     for row in rows:
@@ -108,6 +101,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     console.print(table)
 
 
+def print_tables(tables: Sequence[Table]) -> None:
+    for table in tables:
+        print_table(table.header, table.rows, table.title)
+        echo(" ".join(table.notes) + "\n")
+
+
 def print_gap(metric: str, gap: "Gap") -> None:
     margin = "" if math.isnan(gap.margin) else f" ± {gap.margin:.4f} (95% interval over users)"
-    typer.echo(one_line(f"The widest gap in {metric}, {gap.highest} vs {gap.lowest}: {gap.mean:.4f}{margin}"))
+    echo(one_line(f"The widest gap in {metric}, {gap.highest} vs {gap.lowest}: {gap.mean:.4f}{margin}"))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option, echo
 
 from fairrec_gym.cli.options import (
     AsJson,
@@ -26,71 +26,29 @@ if TYPE_CHECKING:
     from fairrec_gym.harness.result import Result
     from fairrec_gym.harness.runs import Run
 
-
-def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
-    rated: Annotated[
-        str, typer.Option(help="Serve from the whole log, or from the visible ratings, as `evaluate` does.")
-    ] = "log",
-    unfinished: Annotated[
-        bool, typer.Option("--unfinished", help="Accept a run that was stopped early.")
-    ] = False,
-    compare: Annotated[
-        bool, typer.Option(help="Test an agent that cannot be refitted beside quota, by training it again.")
-    ] = True,
-    keywords: Keywords = None,
-) -> None:
-    """Write what is needed to serve a run to real users, with no simulator."""
-    from fairrec_gym.serving.export import export_run
-
-    arguments: dict[str, Any] = {"rated": rated, "unfinished": unfinished, "compare": compare}
-    export_run(run, out, **arguments | env_keywords(keywords))
-    typer.echo(f"Saved in {out}. Open it with fairrec_gym.Recommender.")
-
-
-def write_lists(
-    served: str, ids: list[str], top: int, ledger: Path | None, out: Path | None, device: str
-) -> None:
-    from fairrec_gym.records import storage
-    from fairrec_gym.serving.recommender import Recommender
-
-    if out is not None and out.exists():
-        raise InputError(f"{out} is already there. Choose a new file.")
-    lists = Recommender(served, ledger, device).lists(ids, top)
-    if out is None:
-        storage.dump_rows(sys.stdout, lists.columns.tolist(), lists.itertuples(index=False))
-    else:
-        storage.write_csv(out, lists, for_spreadsheets=False)
-
-
-Subject = Annotated[
-    str, typer.Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")
-]
-OtherEnv = Annotated[str | None, typer.Option("--env", metavar="ID", help="For a run, its own by default.")]
-Seed = Annotated[int, typer.Option(help="The agent's seed. The world's is --set world_seed=N.")]
+Subject = Annotated[str, Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")]
+OtherEnv = Annotated[str | None, Option("--env", metavar="ID", help="For a run, its own by default.")]
+Seed = Annotated[int, Option(help="The agent's seed. The world's is --set world_seed=N.")]
+Epsilon = Annotated[float, Option(help="The chance of showing a random candidate or allowed item.")]
 
 
 def train(
-    agent: Annotated[str, typer.Argument(help="A name such as a2fair, or module:Class.")],
+    agent: Annotated[str, Argument(help="A name such as a2fair, or module:Class.")],
     env: Env,
-    out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the run.")],
+    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the run.")],
     steps: Budget = None,
     seed: Seed = 0,
     keywords: Keywords = None,
     option: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")
+        list[str] | None, Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the run that is in the folder.")
-    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in the folder.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Train an agent, and keep the checkpoint that does best on validation users."""
     from fairrec_gym.harness import runs
 
-    settings = env_keywords(keywords)
     run = runs.train(
         agent,
         env,
@@ -100,7 +58,7 @@ def train(
         out=out,
         overwrite=overwrite,
         device=device,
-        **settings,
+        **env_keywords(keywords),
     )
     assert run.stored.kept is not None  # A finished run has kept a checkpoint.
     best = run.stored.curve[run.stored.kept]
@@ -112,7 +70,7 @@ def train(
         names = list(dict.fromkeys(names))
         print_table(names, [[best[name] for name in names]], "The checkpoint kept, on validation users")
         _print_training(run)
-        typer.echo(f"Saved in {out}. `fairrec evaluate` plays the test users.")
+        echo(f"Saved in {out}. `fairrec evaluate` plays the test users.")
 
 
 def evaluate(
@@ -126,15 +84,20 @@ def evaluate(
     """Play each test user once, and print the metrics. An agent that learns is trained first."""
     settings = env_keywords(keywords)
     users = settings.pop("users", "test")
-    run = open_run(subject, env, seed, device, settings)
+    run = _open_run(subject, env, seed, device, settings)
     result = run.evaluate(users)
     count = result.users["user"].nunique()
+    groups = result.user_groups
     if as_json:
-        print_json(result.summary | _labels(run, result) | {"users": count} | _by_user_group(result))
+        found = result.summary | _labels(run, result) | {"users": count}
+        if groups is not None:
+            found["user_groups"] = groups.to_dict("records")
+            found["user_gaps"] = {metric: vars(gap) for metric, gap in result.user_gaps.items()}
+        print_json(found)
         return
     title = f"{run.stored.agent} on {count:,} {users} users"
     print_table(["metric", "value"], result.summary.items(), title)
-    if (groups := result.user_groups) is not None:
+    if groups is not None:
         print_table(list(groups.columns), groups.itertuples(index=False), "By user group")
         for metric, gap in result.user_gaps.items():
             print_gap(metric, gap)
@@ -144,21 +107,17 @@ def evaluate(
 def recommend(
     subject: Annotated[
         str,
-        typer.Argument(
+        Argument(
             metavar="RUN|AGENT|SERVED", help="A run folder, with --env an agent, or what `export` wrote."
         ),
     ],
-    user: Annotated[str | None, typer.Option(metavar="ID", help="The user's id in the data.")] = None,
-    users: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For SERVED: a column of users' ids.")
-    ] = None,
+    user: Annotated[str | None, Option(metavar="ID", help="The user's id in the data.")] = None,
+    users: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a column of users' ids.")] = None,
     top: Annotated[
-        int | None, typer.Option(metavar="N", help="For SERVED: the items in each list, 10 by default.")
+        int | None, Option(metavar="N", help="For SERVED: the items in each list, 10 by default.")
     ] = None,
-    ledger: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For SERVED: a ledger, only read.")
-    ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="For SERVED: a new CSV file.")] = None,
+    ledger: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a ledger, only read.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a new CSV file.")] = None,
     env: OtherEnv = None,
     keywords: Keywords = None,
     device: Device = "auto",
@@ -167,7 +126,9 @@ def recommend(
     """Show one user's episode in a run, or write many users' lists from a served folder, as CSV."""
     from fairrec_gym.data.side_files import read_users
     from fairrec_gym.experiments.report.tables import visit_columns
+    from fairrec_gym.records import storage
     from fairrec_gym.serving.bundle import RECORD
+    from fairrec_gym.serving.recommender import Recommender
 
     is_served = users or (Path(subject).expanduser() / RECORD).exists()
     misplaced = (env, keywords, as_json) if is_served else (top, ledger, out)
@@ -178,9 +139,15 @@ def recommend(
         )
     if is_served:
         ids = read_users(users) if users else [str(user)]
-        write_lists(subject, ids, 10 if top is None else top, ledger, out, device)
+        if out is not None and out.exists():
+            raise InputError(f"{out} is already there. Choose a new file.")
+        lists = Recommender(subject, ledger, device).lists(ids, 10 if top is None else top)
+        if out is None:
+            storage.dump_rows(sys.stdout, lists.columns.tolist(), lists.itertuples(index=False))
+        else:
+            storage.write_csv(out, lists, for_spreadsheets=False)
         return
-    run = open_run(subject, env, 0, device, env_keywords(keywords))
+    run = _open_run(subject, env, 0, device, env_keywords(keywords))
     result = run.recommend(str(user))
     steps = result.steps.drop(columns=["episode", "user"])
     if as_json:
@@ -193,101 +160,36 @@ def recommend(
     _print_notes(run, result)
 
 
-def open_run(
-    subject: str,
-    env: str | None,
-    seed: int,
-    device: str,
-    settings: dict[str, Any],
-    is_logged: bool = False,
-) -> "Run":
-    """With `is_logged`, an agent that cannot be logged is refused before it is trained."""
-    from fairrec_gym.envs.config import task_of
-    from fairrec_gym.envs.ids import preset
-    from fairrec_gym.harness import runs
-    from fairrec_gym.harness.registry import agent_class, agents_of, is_ours, wanted_keywords
-    from fairrec_gym.harness.supervisor import RECORD
-    from fairrec_gym.offline.exploring import check_can_be_logged
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    rated: Annotated[
+        str, Option(help="Serve from the whole log, or from the visible ratings, as `evaluate` does.")
+    ] = "log",
+    unfinished: Annotated[bool, Option("--unfinished", help="Accept a run that was stopped early.")] = False,
+    compare: Annotated[
+        bool, Option(help="Test an agent that cannot be refitted beside quota, by training it again.")
+    ] = True,
+    keywords: Keywords = None,
+) -> None:
+    """Write what is needed to serve a run to real users, with no simulator."""
+    from fairrec_gym.serving.export import export_run
 
-    names = agents_of(task_of(env)) if env else agents_of()
-    is_agent = is_ours(subject) or subject in names or (env and ":" in subject)
-    if (Path(subject).expanduser() / RECORD).exists() or not is_agent:
-        if env and not Path(subject).expanduser().exists():
-            raise InputError(f"{subject!r} is neither a run folder nor an agent: {', '.join(names)}.")
-        run = runs.load_run(subject, env_id=env, device=device, **settings)
-        if not run.stored.finished:
-            typer.echo("This run was not finished; its best checkpoint so far is used.", err=True)
-        return run
-    if env is None:
-        raise InputError(f"Say where {subject} is to play, such as --env FairRec-ML100K-v0.")
-    if is_logged:
-        check_can_be_logged(
-            subject, preset(env) | wanted_keywords(agent_class(subject, task_of(env)), settings)
-        )
-    return runs.train(subject, env, seed=seed, device=device, **settings)
-
-
-def _labels(run: "Run", result: "Result") -> dict[str, object]:
-    names = {"agent": run.stored.agent, "env": result.settings["env_id"], "world": result.fingerprint}
-    marks = ("fairness_metric", "own_vectors", "reads_hidden", "settings")
-    trained = {"training": run.training, "missed_bound": run.missed_bound}
-    return names | {name: getattr(result, name) for name in marks} | trained
-
-
-def _by_user_group(result: "Result") -> dict[str, object]:
-    if result.user_groups is None:
-        return {}
-    gaps = {metric: vars(gap) for metric, gap in result.user_gaps.items()}
-    return {"user_groups": result.user_groups.to_dict("records"), "user_gaps": gaps}
-
-
-def _print_training(run: "Run") -> None:
-    training = run.training
-    text = f"Training took {training['steps_taken']:,} of {training['steps']:,} steps"
-    if training["cpu_seconds"] is not None:
-        text += f", {training['validation_steps']:,} validation steps"
-        text += f" and {training['cpu_seconds']:.1f} CPU seconds"
-    typer.echo(f"{text}.")
-    if run.missed_bound:
-        typer.echo(f"It could not keep the bound of {run.scenario.config.play.bound} on validation users.")
-
-
-def _print_notes(run: "Run", result: "Result") -> None:
-    from fairrec_gym.harness.metrics import METRICS
-    from fairrec_gym.offline.agent import OfflineAgent
-
-    keywords = "".join(f", {name}={value!r}" for name, value in run.scenario.config.unusual().items())
-    typer.echo(f"{result.settings['env_id']}{keywords}; world {result.fingerprint}.")
-    _print_training(run)
-    if (METRICS | run.scenario.config.task.own_metrics)[result.fairness_metric].sign < 0:
-        typer.echo(f"Fairness is judged by {result.fairness_metric} here, and lower is fairer.")
-    if left_out := run.scenario.visible.left_out:
-        typer.echo(
-            f"{left_out:,} users are left out, for having too few liked visible items or items on offer."
-        )
-    if result.reads_hidden:
-        typer.echo("This agent reads hidden data: it is a reference, not a rival.")
-    if isinstance(run.agent, OfflineAgent):
-        typer.echo("This agent learned offline, and its training steps are those of its data set.")
-    if result.own_vectors:
-        typer.echo("The embeddings are your own; nobody has checked that they saw only visible ratings.")
-
-
-Epsilon = Annotated[float, typer.Option(help="The chance of showing a random candidate or allowed item.")]
+    arguments: dict[str, Any] = {"rated": rated, "unfinished": unfinished, "compare": compare}
+    export_run(run, out, **arguments | env_keywords(keywords))
+    echo(f"Saved in {out}. Open it with fairrec_gym.Recommender.")
 
 
 def collect(
     subject: Subject,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="A new folder. {world_seed} stands for the world's.")
-    ],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder. {world_seed} stands for the world's.")],
     env: OtherEnv = None,
-    steps: Annotated[int, typer.Option(help="The most steps to log, in whole episodes.")] = 30_000,
+    steps: Annotated[int, Option(help="The most steps to log, in whole episodes.")] = 30_000,
     epsilon: Epsilon = 0.3,
-    seed: Annotated[int, typer.Option(help="For the agent, the users who come, and the exploring.")] = 0,
+    seed: Annotated[int, Option(help="For the agent, the users who come, and the exploring.")] = 0,
     seeds: Annotated[
         int | None,
-        typer.Option(help="A data set in each of this many worlds, for bench. Finished ones are kept."),
+        Option(help="A data set in each of this many worlds, for bench. Finished ones are kept."),
     ] = None,
     keywords: Keywords = None,
     device: Device = "auto",
@@ -322,7 +224,7 @@ def collect(
     written = []
     for world, folder in zip(worlds, folders, strict=True):
         if folder not in described:
-            run = open_run(subject, env, seed, device, world, is_logged=True)
+            run = _open_run(subject, env, seed, device, world, is_logged=True)
             folder = Path(of_world(out, run.scenario.config.world.world_seed)).expanduser()
             described[folder] = logging.collect(run, folder, steps=steps, epsilon=epsilon, seed=seed)
         written.append({"folder": str(folder)} | described[folder])
@@ -336,7 +238,7 @@ def collect(
 
 def estimate(
     subject: Subject,
-    data: Annotated[Path, typer.Option(metavar="DIR", help="A data set of the same world.")],
+    data: Annotated[Path, Option(metavar="DIR", help="A data set of the same world.")],
     env: OtherEnv = None,
     epsilon: Epsilon = 0.0,
     seed: Seed = 0,
@@ -347,7 +249,7 @@ def estimate(
     """Estimate a policy's return from a logged data set, beside its true return."""
     from fairrec_gym.offline.estimate import estimate as estimated
 
-    run = open_run(subject, env, seed, device, env_keywords(keywords), is_logged=True)
+    run = _open_run(subject, env, seed, device, env_keywords(keywords), is_logged=True)
     found = estimated(run, data, epsilon=epsilon)
     if as_json:
         print_json(asdict(found))
@@ -355,12 +257,76 @@ def estimate(
     given = {name: value for name, value in found.estimates.items() if not math.isnan(value)}
     rows = [(name, f"{value:.2f}", f"{value - found.true_return:+.2f}") for name, value in given.items()]
     print_table(["estimator", "return", "error"], rows, f"{run.stored.agent}, with train users")
-    typer.echo(f"Its true return is {found.true_return:.2f}, and the log's is {found.logged_return:.2f}.")
-    typer.echo(
-        f"Under importance weights, {found.episodes:,} episodes are worth {found.effective_episodes:,.1f}."
-    )
+    echo(f"Its true return is {found.true_return:.2f}, and the log's is {found.logged_return:.2f}.")
+    echo(f"Under importance weights, {found.episodes:,} episodes are worth {found.effective_episodes:,.1f}.")
     if given != found.estimates:
-        typer.echo(
+        echo(
             "That is too few for the estimators that use them, and leaves fitted Q a model's guess that the "
             "log cannot check. Collect more steps, or from a policy nearer to this one."
         )
+
+
+def _open_run(
+    subject: str, env: str | None, seed: int, device: str, settings: dict[str, Any], is_logged: bool = False
+) -> "Run":
+    """With `is_logged`, an agent that cannot be logged is refused before it is trained."""
+    from fairrec_gym.envs.config import task_of
+    from fairrec_gym.envs.ids import preset
+    from fairrec_gym.harness import runs
+    from fairrec_gym.harness.registry import agent_class, agents_of, is_ours, wanted_keywords
+    from fairrec_gym.harness.supervisor import RECORD
+    from fairrec_gym.offline.exploring import check_can_be_logged
+
+    names = agents_of(task_of(env)) if env else agents_of()
+    is_agent = is_ours(subject) or subject in names or (env and ":" in subject)
+    if (Path(subject).expanduser() / RECORD).exists() or not is_agent:
+        if env and not Path(subject).expanduser().exists():
+            raise InputError(f"{subject!r} is neither a run folder nor an agent: {', '.join(names)}.")
+        run = runs.load_run(subject, env_id=env, device=device, **settings)
+        if not run.stored.finished:
+            echo("This run was not finished; its best checkpoint so far is used.", err=True)
+        return run
+    if env is None:
+        raise InputError(f"Say where {subject} is to play, such as --env FairRec-ML100K-v0.")
+    if is_logged:
+        check_can_be_logged(
+            subject, preset(env) | wanted_keywords(agent_class(subject, task_of(env)), settings)
+        )
+    return runs.train(subject, env, seed=seed, device=device, **settings)
+
+
+def _labels(run: "Run", result: "Result") -> dict[str, object]:
+    names = {"agent": run.stored.agent, "env": result.settings["env_id"], "world": result.fingerprint}
+    marks = ("fairness_metric", "own_vectors", "reads_hidden", "settings")
+    trained = {"training": run.training, "missed_bound": run.missed_bound}
+    return names | {name: getattr(result, name) for name in marks} | trained
+
+
+def _print_training(run: "Run") -> None:
+    training = run.training
+    text = f"Training took {training['steps_taken']:,} of {training['steps']:,} steps"
+    if training["cpu_seconds"] is not None:
+        text += f", {training['validation_steps']:,} validation steps"
+        text += f" and {training['cpu_seconds']:.1f} CPU seconds"
+    echo(f"{text}.")
+    if run.missed_bound:
+        echo(f"It could not keep the bound of {run.scenario.config.play.bound} on validation users.")
+
+
+def _print_notes(run: "Run", result: "Result") -> None:
+    from fairrec_gym.harness.metrics import METRICS
+    from fairrec_gym.offline.agent import OfflineAgent
+
+    keywords = "".join(f", {name}={value!r}" for name, value in run.scenario.config.unusual().items())
+    echo(f"{result.settings['env_id']}{keywords}; world {result.fingerprint}.")
+    _print_training(run)
+    if (METRICS | run.scenario.config.task.own_metrics)[result.fairness_metric].sign < 0:
+        echo(f"Fairness is judged by {result.fairness_metric} here, and lower is fairer.")
+    if left_out := run.scenario.visible.left_out:
+        echo(f"{left_out:,} users are left out, for having too few liked visible items or items on offer.")
+    if result.reads_hidden:
+        echo("This agent reads hidden data: it is a reference, not a rival.")
+    if isinstance(run.agent, OfflineAgent):
+        echo("This agent learned offline, and its training steps are those of its data set.")
+    if result.own_vectors:
+        echo("The embeddings are your own; nobody has checked that they saw only visible ratings.")

@@ -3,16 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option, echo
 
-from fairrec_gym.cli.bench import listed, print_tables
-from fairrec_gym.cli.options import AsJson, Env, Keywords, env_keywords, print_json, print_table
+from fairrec_gym.cli.options import (
+    AsJson,
+    Env,
+    Keywords,
+    env_keywords,
+    listed,
+    print_json,
+    print_table,
+    print_tables,
+)
 
 _GROUPS_SHOWN = 20
 
 
 def inspect(
-    env: Annotated[str, typer.Option(metavar="ID", help="An environment.")] = "FairRec-Custom-v0",
+    env: Env = "FairRec-Custom-v0",
     keywords: Keywords = None,
     as_json: AsJson = False,
 ) -> None:
@@ -24,7 +32,7 @@ def inspect(
     config = Settings.of(env, **env_keywords(keywords))
     facts = describe_log(config.world, config.items_needed)
     if facts["test_users"] < FEW_TEST_USERS:
-        typer.echo(f"warning: {facts['test_users']} test users are too few to rank agents by.", err=True)
+        echo(f"warning: {facts['test_users']} test users are too few to rank agents by.", err=True)
     if as_json:
         print_json(facts)
         return
@@ -43,28 +51,24 @@ def inspect(
     print_table(["the log", ""], rows)
     print_table(["group", "items", "target"], [list(group.values()) for group in groups[:_GROUPS_SHOWN]])
     if rest := groups[_GROUPS_SHOWN:]:
-        typer.echo(f"And {len(rest):,} more groups of at most {rest[0]['items']} items; --json lists all.")
+        echo(f"And {len(rest):,} more groups of at most {rest[0]['items']} items; --json lists all.")
     size = len(groups), config.play.visit_items
     if not config.task.with_defaults_for(*size).reaches_every_group(*size):
-        typer.echo(
-            "One episode cannot reach so many groups. The Platform task rewards exposure across users."
-        )
+        echo("One episode cannot reach so many groups. Choose a task that rewards exposure across users.")
 
 
 def audit(
     env: Env,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the plots and their figures.")] = Path(
-        "audits"
-    ),
+    out: Annotated[Path, Option(metavar="DIR", help="For the plots and their figures.")] = Path("audits"),
     keywords: Keywords = None,
     transfer: Annotated[
-        bool, typer.Option(help="Train agents in the simulator, and test them in it and on real answers.")
+        bool, Option(help="Train agents in the simulator, and test them in it and on real answers.")
     ] = True,
     agents: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="For transfer. By default, nine quick ones.")
+        list[str] | None, Option(metavar="A,B", help="For transfer. By default, nine quick ones.")
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(help="For transfer: an agent's budget of training steps, 60,000 by default.")
+        int | None, Option(help="For transfer: an agent's budget of training steps, 60,000 by default.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -80,7 +84,7 @@ def audit(
     out.mkdir(parents=True, exist_ok=True)
     result = audit_world(scenario, trial if transfer else None)
     if transfer and result.transfer is None:
-        typer.echo(
+        echo(
             "Transfer is not measured: it needs a protocol that hides what strict does, and users with "
             "enough hidden ratings for a visit.",
             err=True,
@@ -93,4 +97,4 @@ def audit(
         print_json(result.as_json())
     else:
         print_tables(audit_tables(result))
-    typer.echo(f"Plots: {picture}", err=as_json)
+    echo(f"Plots: {picture}", err=as_json)

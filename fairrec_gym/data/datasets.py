@@ -36,7 +36,7 @@ class Download:
                 causes.append(str(error))
         raise InputError(
             f"Could not fetch {folder.name} ({'; '.join(causes)}). {'Get' if self.file else 'Unzip'} "
-            f"{' or '.join(self.urls)} and {where_to_put(files, folder)}"
+            f"{' or '.join(self.urls)} and {_where_to_put(files, folder)}"
         )
 
     def _fetch_from(self, url: str, folder: Path, files: list[str]) -> None:
@@ -48,21 +48,17 @@ class Download:
             path = Path(pooch.retrieve(url, self.sha256, "download", scratch, progressbar=True))
             if self.file:
                 storage.write(folder / self.file, path.read_bytes())
-            else:
-                _unzip(path, folder, files)
+                return
+            with zipfile.ZipFile(path) as archive:
+                for file in files:
+                    members = [name for name in archive.namelist() if PurePosixPath(name).match(file)]
+                    if not members:
+                        raise ValueError(f"the archive holds no {file}")
+                    storage.write(folder / file, archive.read(members[0]))
 
 
-def where_to_put(files: list[str], folder: Path) -> str:
+def _where_to_put(files: list[str], folder: Path) -> str:
     return f"put {', '.join(files)} in {folder} (FAIRREC_DATA names the folder above it)."
-
-
-def _unzip(path: Path, folder: Path, files: list[str]) -> None:
-    with zipfile.ZipFile(path) as archive:
-        for file in files:
-            member = next((name for name in archive.namelist() if PurePosixPath(name).match(file)), None)
-            if member is None:
-                raise ValueError(f"the archive holds no {file}")
-            storage.write(folder / file, archive.read(member))
 
 
 @dataclass(frozen=True)
@@ -214,7 +210,7 @@ def dataset_files(name: str, files: tuple[str, ...] = ()) -> list[Path]:
     missing = [file for file in files if not (folder / file).is_file()]
     if missing:
         if not source.downloads:
-            raise InputError(f"{source.terms} When you have it, {where_to_put(missing, folder)}")
+            raise InputError(f"{source.terms} When you have it, {_where_to_put(missing, folder)}")
         print(f"Downloading {name}. {source.terms}", file=sys.stderr)
         for download in source.downloads:
             download.fetch(folder, missing)

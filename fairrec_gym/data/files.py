@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from fairrec_gym.data.ratings import LIKES, Dataset, Ratings, Scale, default_repeats, merge_repeats
+from fairrec_gym.data.ratings import LIKES, Dataset, Ratings, Scale, merge_repeats
 from fairrec_gym.data.read_options import LOG_ROLES, MISSING_IDS, ReadOptions
 from fairrec_gym.data.reading import limits
 from fairrec_gym.data.reading.cells import TRUTH, Column, as_ratings, read_columns
-from fairrec_gym.data.reading.columns import NEEDS_MISSES, TableSpec, listed, plain_name
 from fairrec_gym.data.reading.sources import TableSource, open_table
+from fairrec_gym.data.reading.table import NEEDS_MISSES, TableSpec, listed, plain_name
 from fairrec_gym.errors import ColumnsNeeded, InputError
 
 # Four stars of five. As a share of the scale, it picks the same ratings from a rescaled copy.
@@ -21,38 +21,57 @@ _NEVER_RATINGS = re.compile(
     r"(num|n|total)?(plays|listens|views|purchases)|(play|listen|view|click|purchase)?counts?"
     r"|quantity|qty|(unix|review|unixreview)?(time|timestamp|date|datetime)|ts"
 )
-UNRATED = "Correct such rows, or leave them out with unrated=VALUE."
+_UNRATED = "Correct such rows, or leave them out with unrated=VALUE."
+_NO_OPTIONS = ReadOptions()
+_HITS_AND_MISSES = ({1, 0}, {1, -1}, {1, 0, -1})
+_ROUNDING = 1e-6  # In floats, 0.1 + 0.2 - 0.3 is not 0.
+# In a log of at least so many rows, more items than this share of them are something else, such as times.
+_ROWS_TO_JUDGE_ITEMS = 50
+_MOST_ITEMS_PER_ROW = 0.9
 
 
-def read_ratings(column: Column, name: str, options: ReadOptions) -> tuple[np.ndarray, Scale]:
+def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset:
+    """Ratings that a simulator can be fitted to."""
+    if options.feedback == "implicit":
+        return _read_positives(source, options)
+    columns, names = _read(source, LOG_ROLES, options)
+    users, items, ratings = columns.values()
+    rows = as_ratings(users, items, *_read_ratings(ratings, names["rating"], options))
+    merged = merge_repeats(rows, options.repeats)
+    if (hits := int(merged.liked.sum())) in (0, len(merged)):
+        raise InputError(
+            f"{users.table.name}: {hits:,} of its {len(merged):,} ratings reach "
+            f"liked={merged.scale.liked:g}, and a simulator needs both hits and misses. Set liked= above "
+            f"{merged.values.min():g} and at most {merged.values.max():g}."
+        )
+    return Dataset(merged, len(rows) - len(merged), users.left_out, columns=names)
+
+
+def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Ratings:
+    """Every distinct (user, item) of a log, with the value 1. Of hits and misses, the pairs with a hit."""
+    return _read_positives(source, options).ratings
+
+
+def _read_ratings(column: Column, name: str, options: ReadOptions) -> tuple[np.ndarray, Scale]:
     """Each row's rating, from the column called `name`, and the scale."""
     source = f"{column.table.name}: the rating column ({name})"
     if _NEVER_RATINGS.fullmatch(plain_name(name)):
         raise InputError(f"{source} holds counts or times, not ratings. {NEEDS_MISSES}")
-    numbers = column.numbers(f"{UNRATED} If {name!r} is the wrong column, set columns=USER,ITEM,RATING.")
+    numbers = column.numbers(f"{_UNRATED} If {name!r} is the wrong column, set columns=USER,ITEM,RATING.")
     values = numbers[column.codes]
     if numbers.min() == numbers.max():
         raise InputError(f"{source}: all {len(values):,} ratings are {values[0]:g}. {NEEDS_MISSES}")
     low, high = options.rating_scale or (0.5, 5)
     outside = (numbers < np.float32(low)) | (numbers > np.float32(high))
     if options.rating_scale:
-        column.refuse(outside, f"lies outside rating_scale={low:g},{high:g}", UNRATED)
+        column.refuse(outside, f"lies outside rating_scale={low:g},{high:g}", _UNRATED)
     else:
         if 0 < outside[column.codes].mean() <= _STRAY_SHARE and np.median(values) >= 3:
-            remedy = f"{UNRATED} For another scale, set rating_scale=LOW,HIGH."
+            remedy = f"{_UNRATED} For another scale, set rating_scale=LOW,HIGH."
             column.refuse(outside, "lies off the five stars that nearly all others are on", remedy)
         low, high = _five_stars(source, *np.unique(values, return_counts=True))
     liked = low + _LIKED_SHARE * (high - low) if options.liked is None else options.liked
     return values, Scale(low, high, liked)
-
-
-def check_hits_and_misses(source: str, ratings: Ratings) -> None:
-    if (hits := int(ratings.liked.sum())) in (0, len(ratings)):
-        raise InputError(
-            f"{source}: {hits:,} of its {len(ratings):,} ratings reach liked={ratings.scale.liked:g}, and a "
-            f"simulator needs both hits and misses. Set liked= above {ratings.values.min():g} and at most "
-            f"{ratings.values.max():g}."
-        )
 
 
 def _five_stars(source: str, values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
@@ -75,31 +94,6 @@ def _five_stars(source: str, values: np.ndarray, counts: np.ndarray) -> tuple[fl
     if low in (-1, 0) and len(values) > 2 and values[1] > 0:
         stated += f" If {low:g} means unrated, set unrated={low:g} and rating_scale={values[1]:g},{high:g}."
     raise InputError(f"{seen} That is not plainly five stars. {stated}")
-
-
-_NO_OPTIONS = ReadOptions()
-_HITS_AND_MISSES = ({1, 0}, {1, -1}, {1, 0, -1})
-_ROUNDING = 1e-6  # In floats, 0.1 + 0.2 - 0.3 is not 0.
-# In a log of at least so many rows, more items than this share of them are something else, such as times.
-_ROWS_TO_JUDGE_ITEMS = 50
-_MOST_ITEMS_PER_ROW = 0.9
-
-
-def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset:
-    """Ratings that a simulator can be fitted to."""
-    if options.feedback == "implicit":
-        return _read_positives(source, options)
-    columns, names = _read(source, LOG_ROLES, options)
-    users, items, ratings = columns.values()
-    rows = as_ratings(users, items, *read_ratings(ratings, names["rating"], options))
-    merged = merge_repeats(rows, options.repeats or default_repeats(rows.values))
-    check_hits_and_misses(users.table.name, merged)
-    return Dataset(merged, len(rows) - len(merged), users.left_out, columns=names)
-
-
-def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Ratings:
-    """Every distinct (user, item) of a log, with the value 1. Of hits and misses, the pairs with a hit."""
-    return _read_positives(source, options).ratings
 
 
 def _read_positives(source: TableSource, options: ReadOptions) -> Dataset:
@@ -149,7 +143,7 @@ def _is_hit(column: Column, name: str, options: ReadOptions) -> np.ndarray:
         if (outcomes != 1).any():
             _check_unused(column, name, options)
         return np.ones(len(column.rows), bool)
-    column.refuse(np.isnan(outcomes), "is neither a hit nor a miss", UNRATED)
+    column.refuse(np.isnan(outcomes), "is neither a hit nor a miss", _UNRATED)
     if not options.blank_is_miss:
         remedy = "If a blank is a miss, set blank_is_miss=true. If every row counts, set columns=USER,ITEM."
         column.refuse((column.distinct == "") & (outcomes == 0), f"in {name!r} is blank", remedy)
@@ -200,18 +194,8 @@ def _read(
         raise InputError(f"{table.name}: unrated= and skip_missing_ids= leave none of its rows.")
     if left_out.any():
         columns = [column.select(~left_out) for column in columns]
-    _check_ids(columns[0], columns[1], options)
-    return dict(zip(positions, columns, strict=True)), table.names_at(positions)
 
-
-def _is_missing(column: Column, options: ReadOptions) -> np.ndarray:
-    """For each distinct value."""
-    real = MISSING_IDS if options.real_ids is True else options.real_ids or ()
-    marks = {"", *MISSING_IDS}.difference(real)
-    return np.array([text in marks for text in column.texts])
-
-
-def _check_ids(users: Column, items: Column, options: ReadOptions) -> None:
+    users, items = columns[:2]
     remedy = "Leave such rows out with skip_missing_ids=true. Name an id that is real, as in real_ids=NA."
     for column in (users, items):
         column.refuse(_is_missing(column, options), "is missing", remedy)
@@ -223,3 +207,11 @@ def _check_ids(users: Column, items: Column, options: ReadOptions) -> None:
             f"{rows:,} rows), such as {listed(items.texts[:2])}. If these are times or row numbers, name the "
             "items with columns=. If cells hold lists, give each item a row. Else set check_columns=false."
         )
+    return dict(zip(positions, columns, strict=True)), table.names_at(positions)
+
+
+def _is_missing(column: Column, options: ReadOptions) -> np.ndarray:
+    """For each distinct value."""
+    real = MISSING_IDS if options.real_ids is True else options.real_ids or ()
+    marks = {"", *MISSING_IDS}.difference(real)
+    return np.array([text in marks for text in column.texts])

@@ -21,6 +21,7 @@ _GENRE = re.compile(r"[A-Za-z'-]+")
 _JESTER = Scale(-10.0, 10.0, 5.0)  # Liked from three quarters of the way up, as four stars of five are.
 _JOKES = 100
 _JOKE_UNRATED = 99
+_DAMAGED = (ValueError, LookupError, OverflowError, TypeError, zipfile.BadZipFile, zlib.error)
 
 
 def read_ml100k(data: Path, items: Path, genre_names: Path) -> Dataset:
@@ -84,10 +85,15 @@ def read_kuairec(likes: Path, shown: Path, numbers: Path, tags: Path) -> Dataset
 
 def read_jester(*archives: Path) -> Dataset:
     """The users who rated every joke. User "2-17" is row 17 of the second file."""
+    import xlrd
+
     users, parts = [], []
     for number, archive in enumerate(archives, 1):
-        with _publishers_file(archive):
-            ratings = _only_sheet(archive)[:, 1:]  # The first column counts the user's ratings.
+        damaged = xlrd.XLRDError, xlrd.compdoc.CompDocError
+        with _publishers_file(archive, *damaged), zipfile.ZipFile(archive) as zipped:
+            sheet = xlrd.open_workbook(file_contents=zipped.read(zipped.namelist()[0])).sheet_by_index(0)
+            cells = np.array([sheet.row_values(row) for row in range(sheet.nrows)], np.float64)
+            ratings = cells[:, 1:]  # The first column counts the user's ratings.
             complete = np.flatnonzero((ratings != _JOKE_UNRATED).all(1))
             if ratings.shape[1] != _JOKES or not np.abs(ratings[complete]).max() <= _JESTER.high:
                 raise ValueError(f"a row is not {_JOKES} ratings from -10 to 10")
@@ -120,17 +126,6 @@ def read_xwines(archive: Path) -> Dataset:
         )
 
 
-def _only_sheet(archive: Path) -> np.ndarray:
-    import xlrd
-
-    try:
-        with zipfile.ZipFile(archive) as zipped:
-            sheet = xlrd.open_workbook(file_contents=zipped.read(zipped.namelist()[0])).sheet_by_index(0)
-    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
-        raise ValueError(error) from error
-    return np.array([sheet.row_values(row) for row in range(sheet.nrows)], np.float64)
-
-
 def _json(path: Path, kind: type) -> Any:
     content = json.loads(path.read_bytes())
     if not (isinstance(content, kind) and content):
@@ -139,10 +134,10 @@ def _json(path: Path, kind: type) -> Any:
 
 
 @contextmanager
-def _publishers_file(path: Path) -> Iterator[None]:
+def _publishers_file(path: Path, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, OverflowError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGED + errors as error:
         raise InputError(f"{path} is not as its publisher wrote it ({error}). Get it again.") from error
 
 

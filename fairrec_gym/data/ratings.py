@@ -34,6 +34,7 @@ class Scale:
 
 FIVE_STARS = Scale(1.0, 5.0, 4.0)
 LIKES = Scale(0.0, 1.0, 1.0)
+MISSES_PER_POSITIVE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +114,7 @@ class Ratings:
     def copy(self) -> Ratings:
         """With arrays of its own, which may be written to."""
         users, items = Vocabulary(self.users.ids.copy()), Vocabulary(self.items.ids.copy())
-        return Ratings(
-            users, items, self.user_rows.copy(), self.item_rows.copy(), self.values.copy(), self.scale
-        )
+        return replace(self.select(np.arange(len(self))), users=users, items=items)
 
     def with_item_order(self, order: np.ndarray) -> Ratings:
         """The same triples, with the item at row `order[i]` moved to row i."""
@@ -174,22 +173,15 @@ class Dataset:
     columns: dict[str, str] = field(default_factory=dict)
 
 
-REPEATS = ("draw", "highest")
-
-
-def default_repeats(values: np.ndarray) -> str:
-    """In a log of clicks or thumbs, the highest would turn an item that is shown often into a hit."""
-    has_two_values = np.isin(values, (values.min(), values.max())).all()
-    return "draw" if has_two_values else "highest"
-
-
-def merge_repeats(rows: Ratings, repeats: str) -> Ratings:
+def merge_repeats(rows: Ratings, repeats: str | None) -> Ratings:
     """Canonical ratings from `rows`, which are in any order and may repeat a pair.
 
     Under "draw", each of a pair's rows is as likely to be kept, so a pair is a hit with the chance of its
     click rate. The draw depends on the pair's ids and values alone: not on row order, other pairs or a seed.
     """
-    if repeats == "highest":
+    # In a log of clicks or thumbs, the highest would turn an item that is shown often into a hit.
+    has_two_values = np.isin(rows.values, (rows.values.min(), rows.values.max())).all()
+    if repeats == "highest" or (repeats is None and not has_two_values):
         return rows.sorted()
     pairs = rows.pairs
     order = np.lexsort((rows.values, pairs))
@@ -213,9 +205,6 @@ def _mix(keys: np.ndarray) -> np.ndarray:
     keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
     return keys ^ (keys >> 31)
-
-
-MISSES_PER_POSITIVE = 4
 
 
 def with_misses(ratings: Ratings, feedback: str | None) -> Ratings:

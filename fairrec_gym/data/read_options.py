@@ -8,7 +8,6 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Annotated, Any
 
-from fairrec_gym.data.ratings import REPEATS
 from fairrec_gym.data.reading import limits
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Parsed, Role, check_fields, keyword
@@ -95,7 +94,7 @@ def _mark(value: object) -> float | str:
 _SCALE = Parsed(_rating_scale, f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10")
 _LIKED = Parsed(_number, "the lowest rating that counts as liked, such as 4")
 _LINES = Parsed(_whole, "the number of lines above the table")
-_REPEATS = Parsed(partial(_one_of, REPEATS), " or ".join(REPEATS))
+_REPEATS = Parsed(partial(_one_of, ("draw", "highest")), "draw or highest")
 _FEEDBACK = Parsed({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit")
 _MERGING = Parsed(partial(_one_of, (True, False, "keep-case")), "true, false or keep-case")
 _Switch = Annotated[bool | None, Parsed(partial(_one_of, (True, False)), "true or false")]

@@ -14,9 +14,8 @@ from fairrec_gym.data.ratings import LIKES, Ratings, Vocabulary
 from fairrec_gym.data.read_options import MISSING_GROUPS, ROLES, CatalogueOptions
 from fairrec_gym.data.reading import limits
 from fairrec_gym.data.reading.cells import Column, as_ratings, read_columns
-from fairrec_gym.data.reading.columns import TableSpec, listed
 from fairrec_gym.data.reading.sources import TableSource, open_table
-from fairrec_gym.data.reading.table import InputTable
+from fairrec_gym.data.reading.table import InputTable, TableSpec, listed
 from fairrec_gym.errors import InputError
 
 LabelSource = TableSource | Mapping[Any, object] | pd.Series
@@ -34,14 +33,14 @@ def read_groups(source: LabelSource, options: CatalogueOptions = _NO_OPTIONS) ->
 
 def read_user_groups(source: LabelSource) -> dict[str, str]:
     """User id -> the name of their group, for the users who have one."""
-    return _by_id(read_columns(*_open_user_groups(source)), _USER_GROUP_NAMES)
+    return _by_id(read_columns(*_open_plain(source, "user groups", ("user", "group"))), _USER_GROUP_NAMES)
 
 
 def column_names(source: LabelSource, role: str, options: CatalogueOptions) -> dict[str, str]:
     """The columns that are read for "group", "title", "genres" or "user group", and for its ids."""
     kind = "title" if role == "genres" else role
     if role == "user group":
-        table, positions = _open_user_groups(source)
+        table, positions = _open_plain(source, "user groups", ("user", "group"))
     else:
         table, spec = _open(source, kind, options)
         positions = table.positions(replace(spec, roles=("item", role)))
@@ -105,7 +104,7 @@ def read_vectors(source: TableSource) -> tuple[Vocabulary, np.ndarray]:
     spec = TableSpec(("item",), {})
     table = open_table(source, "vectors", spec)
     names = table.names or []
-    ids_at = spec.positions(table.name, names, table.width)["item"] if spec.roles_in(names) else 0
+    ids_at = table.positions(spec)["item"] if spec.roles_in(names) else 0
     # Beside a column of ids, a first one without a name holds the row numbers that pandas wrote.
     start = 1 if names and names[0] in _UNNAMED else 0
     positions = [at for at in range(start, table.width) if at != ids_at]
@@ -138,14 +137,10 @@ def _open(source: LabelSource, kind: str, options: CatalogueOptions) -> tuple[In
     return table, spec
 
 
-def _open_user_groups(source: LabelSource) -> tuple[InputTable, dict[str, int]]:
-    if isinstance(source, Mapping | pd.Series):
-        source = pd.DataFrame(list(source.items()), columns=["user", "group"], dtype=object)
-    return _open_plain(source, "user groups", ("user", "group"))
-
-
 def _open_plain(source: object, what: str, roles: tuple[str, ...]) -> tuple[InputTable, dict[str, int]]:
     """A table that no keyword describes. It needs no header if it has only the columns of `roles`."""
+    if isinstance(source, Mapping | pd.Series) and len(roles) == 2:
+        source = pd.DataFrame(list(source.items()), columns=list(roles), dtype=object)
     spec = TableSpec(roles, {})
     table = open_table(source, what, spec)
     is_bare = table.names is None and table.width == len(roles)

@@ -43,7 +43,10 @@ def load_user_groups(source: Any, ratings: Ratings, dataset: str) -> UserGroups:
         dataset: The name of the data set that the log is. Only MovieLens has gender and age.
     """
     if isinstance(source, str) and source == "activity":
-        labels = _by_activity(ratings)
+        # Thirds by number of ratings. Users with the same number stay together.
+        counts = np.diff(ratings.user_starts)
+        thirds = np.searchsorted(np.quantile(counts, [1 / 3, 2 / 3]), counts)
+        labels = dict(zip(ratings.users.ids.tolist(), (_ACTIVITY[at] for at in thirds), strict=True))
         order = list(_ACTIVITY)
     elif isinstance(source, str) and source in ("gender", "age"):
         labels = _by_attribute(source, dataset)
@@ -62,13 +65,6 @@ def load_user_groups(source: Any, ratings: Ratings, dataset: str) -> UserGroups:
             f"{str(ratings.users.ids[0])!r}."
         )
     return UserGroups([name for name in order if name in found], of_user)
-
-
-def _by_activity(ratings: Ratings) -> dict[str, str]:
-    """Thirds by number of ratings. Users with the same number stay together."""
-    counts = np.diff(ratings.user_starts)
-    thirds = np.searchsorted(np.quantile(counts, [1 / 3, 2 / 3]), counts)
-    return {user: _ACTIVITY[third] for user, third in zip(ratings.users.ids.tolist(), thirds, strict=True)}
 
 
 def _by_attribute(attribute: str, dataset: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.harness.runs import Run, agent_code
 from fairrec_gym.memory import free_memory
 from fairrec_gym.offline.data_sets import check_writable, checked_description, write_data_set
-from fairrec_gym.offline.exploring import as_logged, explore
+from fairrec_gym.offline.exploring import as_logged, explore, mean_return
 from fairrec_gym.offline.log import Log
 
 DEFAULT_STEPS = 30_000
@@ -78,12 +78,3 @@ def check_request(steps: int, epsilon: float, seed: int) -> None:
     check_whole("steps", steps, 1, 10**9)
     check_whole("seed", seed, 0, 2**31 - 1)
     check_number("epsilon", epsilon, 0, 1)
-
-
-def mean_return(run: Run, log: Log) -> float:
-    return float(log.scored.sum()) / (len(log.seeds) * episode_visits(run))
-
-
-def episode_visits(run: Run) -> int:
-    """In one episode of train users. A return is for one visit."""
-    return min(run.scenario.config.task.visits, len(run.scenario.visible.splits["train"]))

@@ -1,7 +1,5 @@
 """A logged data set on disk, in Minari's format, and the checks before it is used."""
 
-from __future__ import annotations
-
 import io
 import json
 import os
@@ -10,7 +8,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
@@ -29,15 +26,11 @@ from fairrec_gym.records.formats import DATA_SETS, DataSetDescription
 from fairrec_gym.settings import PlaySettings, with_role
 from fairrec_gym.world.settings import of_world
 
-if TYPE_CHECKING:
-    from minari import EpisodeData
-
 _OURS = "fairrec_gym"  # our entry in Minari's metadata
 _METADATA = "metadata.json"
 _EPISODES = "main_data.hdf5"
 _MINARI_ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
 _INFOS = {"probability": "probabilities", "scored": "scored", "user": "users", "item": "items"}
-# These change nothing in a log but its form of action, which is judged apart.
 
 
 def require(*modules: str) -> None:
@@ -133,8 +126,17 @@ def read_data_set(source: Path | str, visible: Visible, ignored: Collection[str]
     play = replace(visible.play, action=description["action"], observe_mask=False)
     columns = ObservationLayout(replace(visible, play=play)).columns
     seeds = [own["seed"] for own in stored.storage.get_episode_metadata(range(description["episodes"]))]
-    log = Log.joined(
-        [_read_episode(episode, seed, columns) for episode, seed in zip(stored, seeds, strict=True)]
+    episodes = list(stored)
+    infos = {field: [one.infos[name][1:] for one in episodes] for name, field in _INFOS.items()}
+    log = Log(
+        observations=np.concatenate([one.observations[:-1] for one in episodes]),
+        actions=np.concatenate([one.actions for one in episodes]),
+        rewards=np.concatenate([one.rewards for one in episodes]),
+        done=np.concatenate([one.terminations for one in episodes]),
+        seeds=np.array(seeds),
+        final_observations=np.stack([one.observations[-1] for one in episodes]),
+        columns=columns,
+        **{field: np.concatenate(parts) for field, parts in infos.items()},
     )
     if not np.isin(log.users, visible.splits["train"]).all():
         raise InputError(f"{folder} holds users who are not this world's train users. Collect it again.")
@@ -146,7 +148,7 @@ def _folder(source: Path | str, visible: Visible) -> Path:
 
 
 def _keywords(visible: Visible) -> dict[str, object]:
-    """Those that the world's fingerprint does not judge."""
+    """Those that the world's fingerprint does not judge, less those that change only the form of action."""
     names = ("task", *PlaySettings.keywords(), *visible.task.keywords())
     return {name: visible.settings[name] for name in names if name not in with_role(Role.SAME_STEPS)}
 
@@ -177,16 +179,3 @@ def _as_hdf5(log: Log) -> bytes:
             for name, field in _INFOS.items():  # Minari's infos have an entry for the reset too.
                 episode[f"infos/{name}"] = np.insert(getattr(log, field)[steps], 0, 0)
     return content.getvalue()
-
-
-def _read_episode(episode: EpisodeData, seed: int, columns: dict[str, slice]) -> Log:
-    return Log(
-        observations=episode.observations[:-1],
-        actions=episode.actions,
-        rewards=episode.rewards,
-        done=episode.terminations,
-        seeds=np.array([seed]),
-        final_observations=episode.observations[-1:],
-        columns=columns,
-        **{field: episode.infos[name][1:] for name, field in _INFOS.items()},
-    )

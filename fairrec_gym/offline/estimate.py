@@ -9,24 +9,18 @@ import numpy as np
 from fairrec_gym.draws import stream
 from fairrec_gym.errors import InputError, check_number
 from fairrec_gym.harness.runs import Run
-from fairrec_gym.offline import estimators
-from fairrec_gym.offline.collect import episode_visits, mean_return
+from fairrec_gym.offline import estimators, exploring
 from fairrec_gym.offline.data_sets import checked_description, read_data_set
-from fairrec_gym.offline.exploring import (
-    action_probabilities,
-    allowed_actions,
-    as_logged,
-    check_can_be_logged,
-    explore,
-    replay,
-)
-from fairrec_gym.offline.log import ItemFeatures, Log, candidate_features, situation
+from fairrec_gym.offline.log import INPUTS, Log, situation
+from fairrec_gym.world.visible import relevance_vectors, shrunk_means
 
 # The return is scored in the same way whatever these are.
 _OF_TRAINING = ("reward", "fairness_weight")
 # Below this many effective episodes, an estimate that rests on importance weights is noise.
 FEWEST_EPISODES = 10
 MODEL_ONLY = "fitted Q"
+# With item actions, these parts of an observation are too wide for a small model.
+_WIDE = ("history", "history_groups", "last_item", "exposure", "conversions")
 
 
 @dataclass(frozen=True)
@@ -49,10 +43,10 @@ def estimate(run: Run, data: Path | str, *, epsilon: float = 0.0) -> Estimates:
         epsilon: The policy's own chance of showing a random candidate or allowed item.
     """
     check_number("epsilon", epsilon, 0, 1)
-    check_can_be_logged(run.stored.agent, run.scenario.config.play.settings())
+    exploring.check_can_be_logged(run.stored.agent, run.scenario.config.play.settings())
     if run.scenario.config.task.own_candidates:
         raise InputError("The estimators read retrieved candidates' features, and this task retrieves none.")
-    visible = as_logged(run.scenario).visible
+    visible = exploring.as_logged(run.scenario).visible
     description = checked_description(data, visible, _OF_TRAINING)
     if description["action"] != visible.play.action:
         raise InputError(
@@ -67,7 +61,7 @@ def estimate_from(run: Run, log: Log, epsilon: float) -> Estimates:
     is_played = log.is_played
     chances, logged, target = _replayed(run, log, epsilon, is_played)
     ratios = log.by_episode(chances[is_played] / log.probabilities, 1)
-    rewards = log.by_episode(log.scored) / episode_visits(run)
+    rewards = log.by_episode(log.scored) / exploring.episode_visits(run)
     q, v = estimators.fitted_q(logged, target, rewards, is_played)
     estimates = {
         "importance sampling": estimators.importance_sampling(ratios, rewards),
@@ -80,9 +74,9 @@ def estimate_from(run: Run, log: Log, epsilon: float) -> Estimates:
     effective = estimators.effective_episodes(ratios)
     if effective < FEWEST_EPISODES:
         estimates = dict.fromkeys(estimates, math.nan) | {MODEL_ONLY: estimates[MODEL_ONLY]}
-    played = explore(run, log.seeds, epsilon, stream(run.stored.seed, "true return"))
+    played = exploring.explore(run, log.seeds, epsilon, stream(run.stored.seed, "true return"))
     logged_return = float(rewards.sum(1).mean())
-    return Estimates(estimates, mean_return(run, played), logged_return, len(log.seeds), effective)
+    return Estimates(estimates, exploring.mean_return(run, played), logged_return, len(log.seeds), effective)
 
 
 def _replayed(run: Run, log: Log, epsilon: float, is_played: np.ndarray) -> list[np.ndarray]:
@@ -91,23 +85,29 @@ def _replayed(run: Run, log: Log, epsilon: float, is_played: np.ndarray) -> list
     They are the policy's chance of the logged action, and the linear model's inputs for the logged action
     and for the policy's mean action.
     """
-    items = ItemFeatures(run.scenario.visible, log.columns)
+    visible = run.scenario.visible
+    users, means = relevance_vectors(visible), shrunk_means(visible).astype(np.float32)
     logged_actions = log.by_episode(log.actions)
     tables: list[np.ndarray] = []
-    for part, step, (observations, context), greedy in replay(run, log):
+    for part, step, (observations, context), greedy in exploring.replay(run, log):
         actions = logged_actions[part, step]
         if context.candidates is None:
-            features = items.of_items(context)
-            state = items.situation(observations, context)
+            # An item's features are the user's taste for it, its mean relevance, and its group's deficit.
+            taste = users[context.users] @ visible.item_vectors.T
+            deficits, steps = context.deficits(visible.targets), context.elapsed + 1
+            deficit = (deficits / steps[:, None]).astype(np.float32)[:, visible.groups]
+            features = np.stack(np.broadcast_arrays(taste, means, deficit), axis=2)
+            scalars = [observations[:, where] for name, where in log.columns.items() if name not in _WIDE]
+            state = np.column_stack([*scalars, np.abs(deficits).mean(1) / steps])
         else:
-            features = candidate_features(observations, log.columns)
+            features = np.stack([observations[:, log.columns[name]] for name in INPUTS], axis=2)
             state = situation(observations, log.columns)
         rows = np.arange(len(actions))
-        allowed = allowed_actions(context)
+        allowed = exploring.allowed_actions(context)
         drawn = (allowed[:, None] @ features)[:, 0] / np.maximum(allowed.sum(1, keepdims=True), 1)
         expected = (1 - epsilon) * features[rows, greedy] + epsilon * drawn
         eta = observations[:, log.columns["diversity"]]
-        columns = [action_probabilities(actions, greedy, epsilon, allowed)]
+        columns = [exploring.action_probabilities(actions, greedy, epsilon, allowed)]
         for chosen in (features[rows, actions], expected):
             columns.append(np.column_stack([np.ones(len(rows)), state, chosen, eta * chosen]))
         tables = tables or [np.zeros(is_played.shape + column.shape[1:]) for column in columns]

@@ -72,6 +72,15 @@ def replay(run: Run, log: Log) -> Iterator[tuple[slice, int, tuple[np.ndarray, C
             yield part, step, moment, greedy
 
 
+def mean_return(run: Run, log: Log) -> float:
+    return float(log.scored.sum()) / (len(log.seeds) * episode_visits(run))
+
+
+def episode_visits(run: Run) -> int:
+    """In one episode of train users. A return is for one visit."""
+    return min(run.scenario.config.task.visits, len(run.scenario.visible.splits["train"]))
+
+
 def _parts(run: Run, episodes: int) -> Iterator[slice]:
     size = min(batch_size(run.scenario), _EPISODES_AT_ONCE)
     return (slice(first, first + size) for first in range(0, episodes, size))

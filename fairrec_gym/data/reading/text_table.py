@@ -19,15 +19,22 @@ from typing import Any
 import pandas as pd
 
 from fairrec_gym.data.reading import limits
-from fairrec_gym.data.reading.columns import TableSpec, listed
-from fairrec_gym.data.reading.table import InputTable
+from fairrec_gym.data.reading.table import InputTable, TableSpec, listed
 from fairrec_gym.errors import InputError
+
+Rows = Iterator[tuple[int, list[str]]]  # each with the line that it starts on
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
+_HEAD_ROWS = 100
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_UNIT_SEPARATOR = "\x1f"  # stands for "::", since fast parsers split at one character
+_CHUNK_CHARACTERS = 32_000_000
+_AS_IS = dict.fromkeys(["index_col", "na_filter", "skip_blank_lines", "low_memory"], False)
+_read_csv: Any = partial(pd.read_csv, skipinitialspace=True, **_AS_IS)
 
 
-def find_start(rows: dict[int, list[str]], spec: TableSpec, place: Callable[[int], str]) -> tuple[int, bool]:
+def _find_start(rows: dict[int, list[str]], spec: TableSpec, place: Callable[[int], str]) -> tuple[int, bool]:
     """The table's first row among the non-blank `rows`, and whether it is a header."""
     remedy = spec.remedy + spec.advice("skip_lines", "it is no part of the table")
     top = max(rows, key=lambda number: spec.roles_in(rows[number]))
@@ -89,16 +96,6 @@ def _could_be_names(first: list[str], rest: list[list[str]]) -> bool:
     return any(re.fullmatch(r"\D+", top) and all(map(_DIGIT.search, below)) for top, *below in columns)
 
 
-Rows = Iterator[tuple[int, list[str]]]  # each with the line that it starts on
-
-_HEAD_ROWS = 100
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-_UNIT_SEPARATOR = "\x1f"  # stands for "::", since fast parsers split at one character
-_CHUNK_CHARACTERS = 32_000_000
-_AS_IS = dict.fromkeys(["index_col", "na_filter", "skip_blank_lines", "low_memory"], False)
-_read_csv: Any = partial(pd.read_csv, skipinitialspace=True, **_AS_IS)
-
-
 class TextTable(InputTable):
     is_text = True
 
@@ -115,7 +112,7 @@ class TextTable(InputTable):
             raise InputError(f"{path} holds no rows.")
         if re.match(r'[\[{]+("|$)', head[min(head)][0]):
             raise InputError(f"{path} is JSON. End its name in .json to have it read as that.")
-        top, is_header = find_start(head, spec, self.place)
+        top, is_header = _find_start(head, spec, self.place)
         first, *rest = (row for number, row in head.items() if number >= top)
         if is_header and self._separator == " " and first[0] == "#":
             first = first[1:]  # NumPy writes its header as a comment
