@@ -16,11 +16,8 @@ from fairrec_gym.cli.options import (
     listed,
     parse_keywords,
     parse_values,
-    print_gap,
-    print_json,
-    print_table,
-    print_tables,
 )
+from fairrec_gym.cli.printing import print_gap, print_json, print_table, print_tables
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.report.tables import one_line
 from fairrec_gym.ranking.settings import Hyperparameters

@@ -8,18 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
-from fairrec_gym.cli.options import (
-    AsJson,
-    Budget,
-    Device,
-    Env,
-    Keywords,
-    env_keywords,
-    parse_keywords,
-    print_gap,
-    print_json,
-    print_table,
-)
+from fairrec_gym.cli.options import AsJson, Budget, Device, Env, Keywords, env_keywords, parse_keywords
+from fairrec_gym.cli.printing import print_gap, print_json, print_table
 from fairrec_gym.errors import InputError, check_whole
 
 if TYPE_CHECKING:

@@ -5,16 +5,8 @@ from typing import Annotated
 
 from typer import Option, echo
 
-from fairrec_gym.cli.options import (
-    AsJson,
-    Env,
-    Keywords,
-    env_keywords,
-    listed,
-    print_json,
-    print_table,
-    print_tables,
-)
+from fairrec_gym.cli.options import AsJson, Env, Keywords, env_keywords, listed
+from fairrec_gym.cli.printing import print_json, print_table, print_tables
 
 _GROUPS_SHOWN = 20
 

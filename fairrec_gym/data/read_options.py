@@ -77,8 +77,8 @@ def _names(value: Names) -> list[str] | bool | None:
     return sorted({str.strip(name) for name in (value.split(",") if isinstance(value, str) else value)})
 
 
-def _one_of(choices: Sequence[object], value: object) -> object:
-    return choices[choices.index(value)]
+def _one_of(choices: Sequence[object], expected: str) -> Parsed:
+    return Parsed(lambda value: choices[choices.index(value)], expected)
 
 
 def _columns_of(prefix: str) -> Parsed:
@@ -86,18 +86,15 @@ def _columns_of(prefix: str) -> Parsed:
     return Parsed(partial(_columns, ROLES[prefix]), expected)
 
 
-def _mark(value: object) -> float | str:
-    return value if isinstance(value, str) else _number(value)
-
-
 # Each value is put in one JSON-serialisable form, so that two ways to say the same thing compare equal.
 _SCALE = Parsed(_rating_scale, f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10")
 _LIKED = Parsed(_number, "the lowest rating that counts as liked, such as 4")
+_MARK = Parsed(lambda value: value if isinstance(value, str) else _number(value), "a number or a text")
 _LINES = Parsed(_whole, "the number of lines above the table")
-_REPEATS = Parsed(partial(_one_of, ("draw", "highest")), "draw or highest")
+_REPEATS = _one_of(("draw", "highest"), "draw or highest")
 _FEEDBACK = Parsed({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit")
-_MERGING = Parsed(partial(_one_of, (True, False, "keep-case")), "true, false or keep-case")
-_Switch = Annotated[bool | None, Parsed(partial(_one_of, (True, False)), "true or false")]
+_MERGING = _one_of((True, False, "keep-case"), "true, false or keep-case")
+_Switch = Annotated[bool | None, _one_of((True, False), "true or false")]
 _Names = Annotated[Names | None, Parsed(_names, "names such as NA,NULL, or true for all")]
 _Separator = Annotated[str | None, Parsed(_separator, "one punctuation mark, ::, tab or space")]
 _Encoding = Annotated[str | None, Parsed(_encoding, "the name of a text encoding, such as cp1252 or utf-16")]
@@ -121,7 +118,7 @@ class ReadOptions:
     repeats: Annotated[str | None, _REPEATS] = keyword(
         None, _READ, "Which row of a repeated pair counts: by default draw for two values, else highest."
     )
-    unrated: Annotated[float | str | None, Parsed(_mark, "a number or a text")] = keyword(
+    unrated: Annotated[float | str | None, _MARK] = keyword(
         None, _READ, "Leaves out the rows with this rating."
     )
     skip_missing_ids: _Switch = keyword(None, _READ, "Leaves out the rows that lack a user or an item.")

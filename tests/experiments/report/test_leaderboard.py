@@ -3,7 +3,7 @@ import math
 import pytest
 from scipy import stats
 
-from fairrec_gym.cli.options import print_tables
+from fairrec_gym.cli.printing import print_tables
 from fairrec_gym.experiments.report.leaderboard import Estimate, Leaderboard, leaderboards, main_leaderboards
 from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
 from fairrec_gym.experiments.report.plots import precision_and_fairness
