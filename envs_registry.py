@@ -19,39 +19,46 @@ DATASETS = {
     "Custom": "custom",
 }
 
+# On these data sets, real suppliers take the place of made-up groups.
+WITH_SUPPLIERS = ("Steam", "XWines")
+SUPPLIER_GROUPS = {"groups": "supplier", "weights": "size"}
+# Popularity stands in only for want of suppliers. "with_suppliers" holds what those data sets change.
+_PLATFORM = {"task": "platform", "groups": "popularity", "with_suppliers": SUPPLIER_GROUPS}
+
 # By their name in an id. The task "platform" is the class Platform in fairrec_gym/tasks/platform.py.
 TASKS: dict[str, dict[str, Any]] = {
     "": {"task": "single"},
     "Popularity": {"task": "single", "groups": "popularity"},
-    "Platform": {"task": "platform", "groups": "popularity"},
+    "Platform": _PLATFORM,
     "Engagement": {"task": "engagement"},
-    "Slate": {"task": "platform", "groups": "popularity", "slate_size": 10, "horizon": 3},
+    "Slate": _PLATFORM | {"slate_size": 10, "horizon": 3},
     "Launch": {
         "task": "launch",
         "protocol": "launch",
         "weights": "merit",
         "action": "candidate",
         "horizon": 4,
+        "with_suppliers": {"groups": "supplier"},  # Its weights are the items'; groups only sum up results.
     },
 }
-
-# On these data sets, real suppliers take the place of made-up groups.
-WITH_SUPPLIERS = ("Steam", "XWines")
-SUPPLIER_GROUPS = {"groups": "supplier", "weights": "size"}
 
 
 def presets(name: str, keywords: Mapping[str, Any], version: int = 0) -> dict[str, dict[str, Any]]:
     """A task's id on each data set, with that id's keywords."""
-    ids = {"-".join(filter(None, ("FairRec", data, name, f"v{version}"))): data for data in DATASETS}
-    # Platform and Slate use popularity only for want of suppliers. Any other task means what it presets.
-    takes_suppliers = name in ("Platform", "Slate") or keywords.keys().isdisjoint(SUPPLIER_GROUPS)
-    own = dict.fromkeys(WITH_SUPPLIERS, SUPPLIER_GROUPS) if takes_suppliers else {}
-    if keywords.get("protocol") == "launch":  # Its weights are the items', and groups only sum up results.
-        own = {data: {"groups": keywords.get("groups", "supplier")} for data in WITH_SUPPLIERS}
-    return {
-        id_: {"env_id": id_, "dataset": DATASETS[data], **keywords, **own.get(data, {})}
-        for id_, data in ids.items()
-    }
+    shared = dict(keywords)
+    changes = shared.pop("with_suppliers", None) or _usual_changes(shared)
+    ids = {}
+    for data, dataset in DATASETS.items():
+        id_ = "-".join(filter(None, ("FairRec", data, name, f"v{version}")))
+        ids[id_] = {"env_id": id_, "dataset": dataset} | shared | (changes if data in WITH_SUPPLIERS else {})
+    return ids
+
+
+def _usual_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A task means what it presets. With the protocol of one of ours, it takes suppliers as that does."""
+    ours = {row["protocol"]: row["with_suppliers"] for row in TASKS.values() if "protocol" in row}
+    changes = ours.get(keywords.get("protocol"), SUPPLIER_GROUPS)
+    return changes if keywords.keys().isdisjoint(changes) else {}
 
 
 PRESETS = {id_: preset for name, keywords in TASKS.items() for id_, preset in presets(name, keywords).items()}

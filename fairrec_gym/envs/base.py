@@ -1,6 +1,5 @@
-"""What the three kinds of environment have in common."""
+"""What the three kinds of environment have in common: resets, a step's `info`, and a visit as text."""
 
-import sys
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -17,6 +16,10 @@ from fairrec_gym.records.formats import Origin
 from fairrec_gym.world.visible import Visible
 
 Seed = TypeVar("Seed")
+FIELDS: tuple[str, ...] = STEP.names or ()  # type: ignore[has-type, unused-ignore]
+# Every step has the first nine, and an episode's last step two more.
+EVERY_STEP, LAST_STEP = FIELDS[:9], FIELDS[:11]
+AT_THE_END = LAST_STEP[9:]
 
 
 class BatchedEpisodes:
@@ -31,6 +34,32 @@ class BatchedEpisodes:
     def context(self) -> Context:
         """What a policy may know beside the observation."""
         return self.batch.context()
+
+    def _info_columns(self, steps: np.ndarray, slates: np.ndarray, any_last: bool) -> dict[str, np.ndarray]:
+        """From the records of the positions, and their totals."""
+        info = {name: slates[name].copy() for name in (LAST_STEP if any_last else EVERY_STEP)}
+        user_ids, item_ids = self.batch.visible.user_ids, self.batch.visible.item_ids
+        if self.batch.slate_size > 1:
+            info |= {name: steps[name].copy() for name in BY_POSITION}
+            info["rewards"] = steps["reward"].copy()
+            item_ids = self.batch.item_id_objects
+        return info | {"user": user_ids.take(info["user"]), "item": item_ids.take(info["item"])}
+
+    def _describe(self, context: Context, row: int) -> str:
+        visible, user = self.batch.visible, context.users[row]
+        lines = [f"User {visible.user_ids[user]} (eta {visible.diversity[user]:.2f})"]
+        has_pages = context.slate_size > 1
+        for step in range(context.step[row]):
+            if has_pages:
+                lines.append(f"Page {step + 1}")
+            slate = zip(context.slate_items[row, step], context.slate_ratings[row, step], strict=True)
+            for number, (item, rating) in enumerate(slate, 1 if has_pages else step + 1):
+                lines.append(f"{number:3}. {_entry(visible, item, rating)}")
+        shares = context.ledger[row] / max(context.elapsed[row], 1)
+        exposure = [f"{visible.group_names[g]} {shares[g]:.0%}" for g in np.flatnonzero(shares)]
+        lines.append(f"Exposure: {', '.join(exposure) or 'none yet'}")
+        # Titles come from users' files, and must not steer the terminal.
+        return "\n".join("".join(char if char.isprintable() else " " for char in line) for line in lines)
 
 
 class ManyEpisodes(BatchedEpisodes):
@@ -92,44 +121,10 @@ def chosen_user(options: dict | None) -> object:
     return options["user"] if options else None
 
 
-FIELDS: tuple[str, ...] = STEP.names or ()  # type: ignore[has-type, unused-ignore]
-# Every step has the first nine, and an episode's last step two more.
-EVERY_STEP, LAST_STEP = FIELDS[:9], FIELDS[:11]
-AT_THE_END = LAST_STEP[9:]
-
-
-def batch_info(batch: Batch, steps: np.ndarray, slates: np.ndarray, any_last: bool) -> dict[str, np.ndarray]:
-    """From the records of the positions, and their totals."""
-    info = {name: slates[name].copy() for name in (LAST_STEP if any_last else EVERY_STEP)}
-    item_ids = batch.visible.item_ids
-    if batch.slate_size > 1:
-        info |= {name: steps[name].copy() for name in BY_POSITION}
-        info["rewards"] = steps["reward"].copy()
-        item_ids = batch.item_id_objects
-    return info | {"user": batch.visible.user_ids.take(info["user"]), "item": item_ids.take(info["item"])}
-
-
 def row_infos(columns: dict[str, np.ndarray]) -> list[dict]:
-    """A single environment's `info` for each row, from `batch_info`."""
+    """A single environment's `info` for each row, from `_info_columns`."""
     cells = [column.tolist() if column.ndim == 1 else column for column in columns.values()]
     return [dict(zip(columns, row, strict=False)) for row in zip(*cells, strict=True)]
-
-
-def describe(visible: Visible, context: Context, row: int) -> str:
-    user = context.users[row]
-    lines = [f"User {visible.user_ids[user]} (eta {visible.diversity[user]:.2f})"]
-    has_pages = context.slate_size > 1
-    for step in range(context.step[row]):
-        if has_pages:
-            lines.append(f"Page {step + 1}")
-        slate = zip(context.slate_items[row, step], context.slate_ratings[row, step], strict=True)
-        for number, (item, rating) in enumerate(slate, 1 if has_pages else step + 1):
-            lines.append(f"{number:3}. {_entry(visible, item, rating)}")
-    shares = context.ledger[row] / max(context.elapsed[row], 1)
-    exposure = [f"{visible.group_names[g]} {shares[g]:.0%}" for g in np.flatnonzero(shares)]
-    lines.append(f"Exposure: {', '.join(exposure) or 'none yet'}")
-    # Titles come from users' files, and must not steer the terminal.
-    return "\n".join("".join(char if char.isprintable() else " " for char in line) for line in lines)
 
 
 def _entry(visible: Visible, item: int, rating: float) -> str:
@@ -137,9 +132,3 @@ def _entry(visible: Visible, item: int, rating: float) -> str:
         return "(an item that was not allowed)"
     title, group = visible.title(str(visible.item_ids[item])), visible.group_names[visible.groups[item]]
     return f"{title} [{group}] {'not looked at' if np.isnan(rating) else f'rated {rating:.3g}'}"
-
-
-def show(text: str) -> None:
-    """Prints `text`, with an escape for each character that standard output's encoding lacks."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))

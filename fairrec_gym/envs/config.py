@@ -62,7 +62,7 @@ class Settings:
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Settings:
         """A keyword that is not among them takes its default."""
         task_name = keywords.get("task", "single")
-        task = task_class(keywords)
+        task = _task_class(task_name)
         reward = plugins.importable_name("reward", keywords.get("reward", PlaySettings.reward))
         load_reward(reward)
         play = PlaySettings.from_keywords({**keywords, "reward": reward})
@@ -168,9 +168,7 @@ class Settings:
             taken.update(part.keywords())
 
 
-def task_class(keywords: Mapping[str, Any]) -> type[Task]:
-    """The one that an id's preset, or a stored run's keywords, name."""
-    name = keywords.get("task", "single")
+def _task_class(name: str) -> type[Task]:
     task = plugins.load("task", name, TASK_CLASSES)
     if not (isinstance(task, type) and issubclass(task, Task)):
         raise InputError(f"The task {name} is not a subclass of fairrec_gym.Task.")
@@ -178,7 +176,7 @@ def task_class(keywords: Mapping[str, Any]) -> type[Task]:
 
 
 def task_of(env_id: str) -> type[Task]:
-    return task_class(preset(env_id))
+    return _task_class(preset(env_id).get("task", "single"))
 
 
 def _refuse_fixed(names: list[str]) -> None:

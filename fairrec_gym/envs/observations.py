@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.vec_env import VecEnv
 
+# They change nothing that `evaluate` does not repeat.
+_HARMLESS_WRAPPERS = (FlattenObservation, ClipAction)
+
 
 class ObservationParts(spaces.Dict):
     """A `Dict` that passes on its origin when a wrapper flattens it. Saved models name this class."""
@@ -44,11 +47,6 @@ def observation_space(layout: ObservationLayout, origin: Origin) -> spaces.Space
 def origin_of(space: spaces.Space) -> Origin | None:
     stored = getattr(space, "fairrec_origin", None)
     return Origin.from_stored(stored) if stored else None
-
-
-_ATTRIBUTE = "fairrec_history"
-# They change nothing that `evaluate` does not repeat.
-_HARMLESS_WRAPPERS = (FlattenObservation, ClipAction)
 
 
 class History(TypedDict, total=False):
@@ -84,12 +82,12 @@ def note(model: BaseAlgorithm, origins: Iterable[Origin]) -> None:
         if origin.stored() not in known:
             known.append(origin.stored())
     history = History(origins=known, wrappers=_wrappers(model.env), normalisation=normalisation(model))
-    setattr(model, _ATTRIBUTE, history)
+    vars(model)["fairrec_history"] = history
 
 
 def history_of(model: BaseAlgorithm) -> History:
     """It is empty for a model that has not learned here."""
-    return getattr(model, _ATTRIBUTE, History())
+    return getattr(model, "fairrec_history", History())
 
 
 def normalisation(model: BaseAlgorithm) -> dict[str, object] | None:

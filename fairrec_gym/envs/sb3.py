@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation, ObservationLayout
-from fairrec_gym.envs.base import AT_THE_END, ManyEpisodes, batch_info, chosen_user, row_infos
+from fairrec_gym.envs.base import AT_THE_END, ManyEpisodes, chosen_user, row_infos
 from fairrec_gym.envs.observations import note_if_learning, observation_space
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.world.visible import Visible
@@ -43,7 +43,7 @@ class FairRecVecEnv(ManyEpisodes, VecEnv):
         self._returns[self.batch.state.cursors["elapsed"] == 1] = 0
         self._returns += slates["reward"]
         done = slates["done"].copy()
-        infos = row_infos(batch_info(self.batch, steps, slates, any_last=False))
+        infos = row_infos(self._info_columns(steps, slates, any_last=False))
         if done.any():
             self._finish(np.flatnonzero(done), slates, infos)
         return self.batch.observe(), slates["reward"].astype(np.float32), done, infos

@@ -16,7 +16,7 @@ from fairrec_gym.errors import InputError
 from fairrec_gym.records import migrations, user_code
 from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import PlaySettings
-from fairrec_gym.world.build import World, fit, prepare
+from fairrec_gym.world.build import Prepared, World, fit
 from fairrec_gym.world.log import load_log
 from fairrec_gym.world.settings import SOURCES, VECTORS, WorldSettings, of_world
 from fairrec_gym.world.visible import Visible
@@ -24,7 +24,7 @@ from fairrec_gym.world.visible import Visible
 
 def load_world(config: Settings) -> World:
     """With the task as it was given. `Scenario.in_world` fills in the defaults that depend on the world."""
-    prepared = prepare(config.world, *load_log(config.world), config.items_needed)
+    prepared = Prepared(config.world, *load_log(config.world), config.items_needed)
     return fit(prepared, config.play, config.task, config.visible_origin)
 
 

@@ -1,5 +1,6 @@
 """The environment behind `gym.make`."""
 
+import sys
 from typing import Any
 
 import gymnasium
@@ -9,18 +10,8 @@ from numpy.typing import ArrayLike
 
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
-from fairrec_gym.envs.base import (
-    EVERY_STEP,
-    FIELDS,
-    LAST_STEP,
-    BatchedEpisodes,
-    SettableGenerator,
-    batch_info,
-    chosen_user,
-    describe,
-    row_infos,
-    show,
-)
+from fairrec_gym.envs import base
+from fairrec_gym.envs.base import EVERY_STEP, FIELDS, LAST_STEP
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.observations import note_if_learning, observation_space
@@ -34,7 +25,7 @@ class NotOffered(InputError, TypeError):
     """SB3 asks every id for pictures, and TorchRL to skip frames. Both go on without after a TypeError."""
 
 
-class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
+class FairRecEnv(base.BatchedEpisodes, base.SettableGenerator, gymnasium.Env):
     """One simulated user at a time is shown an item or a slate a step. See docs/environments/index.md."""
 
     metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
@@ -56,7 +47,7 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
         super().reset(seed=seed)
         note_if_learning(self.origin)
         self.batch.seed([self._seed_or_drawn(seed)])
-        user = chosen_user(options)
+        user = base.chosen_user(options)
         self.batch.reset(() if user is None else [user])
         return self._observe(), {"user": self.batch.user_ids().item()}
 
@@ -69,7 +60,7 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
         else:
             slates = self.batch.totals(steps)
             values = slates.item()
-            [info] = row_infos(batch_info(self.batch, steps, slates, values[_DONE]))
+            [info] = base.row_infos(self._info_columns(steps, slates, values[_DONE]))
         if not values[_PLAYED]:
             raise ResetNeeded("The episode is over. Call reset().")
         return self._observe(), values[_REWARD], values[_DONE], False, info
@@ -79,8 +70,12 @@ class FairRecEnv(BatchedEpisodes, SettableGenerator, gymnasium.Env):
         return self.context().action_masks[0]
 
     def render(self) -> Any:
-        text = describe(self.batch.visible, self.context(), 0)
-        return show(text) if self.render_mode == "human" else text
+        text = self._describe(self.context(), 0)
+        if self.render_mode != "human":
+            return text
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # It may lack a title's characters.
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        return None
 
     def _observe(self) -> Observation:
         if self.render_mode == "human":

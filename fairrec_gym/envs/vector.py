@@ -11,21 +11,12 @@ from numpy.typing import ArrayLike
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.state import STEP
-from fairrec_gym.envs.base import (
-    AT_THE_END,
-    ManyEpisodes,
-    SettableGenerator,
-    batch_info,
-    chosen_user,
-    describe,
-)
+from fairrec_gym.envs.base import AT_THE_END, ManyEpisodes, SettableGenerator, chosen_user
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.observations import observation_space
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_choice
-
-_MODES = [mode.value for mode in AutoresetMode]
 
 
 class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
@@ -43,7 +34,7 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
         **keywords: object,
     ) -> None:
         mode = autoreset_mode.value if isinstance(autoreset_mode, AutoresetMode) else autoreset_mode
-        check_choice("autoreset_mode", mode, _MODES)
+        check_choice("autoreset_mode", mode, [known.value for known in AutoresetMode])
         check_choice("render_mode", render_mode, [None, "ansi"])
         scenario = scenario or Scenario.load(Settings.from_make(keywords))
         self.batch, self.origin = Batch(scenario.world, num_envs), scenario.origin
@@ -101,7 +92,7 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
 
     def render(self) -> tuple:
         context = self.context()
-        return tuple(describe(self.batch.visible, context, row) for row in range(self.num_envs))
+        return tuple(self._describe(context, row) for row in range(self.num_envs))
 
     def call(self, name: str, *args: object, **kwargs: object) -> tuple:
         """What a single environment's method would return, or its attribute would hold, for each row."""
@@ -115,7 +106,7 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
 
     def _info(self, steps: np.ndarray, slates: np.ndarray, valid: np.ndarray) -> dict:
         ended = valid & slates["done"]
-        info = batch_info(self.batch, steps, slates, ended.any())
+        info = self._info_columns(steps, slates, ended.any())
         return info | {f"_{name}": (ended if name in AT_THE_END else valid).copy() for name in info}
 
     def _final_info(self, steps: np.ndarray, slates: np.ndarray, done: np.ndarray) -> dict:

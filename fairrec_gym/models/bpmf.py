@@ -49,65 +49,53 @@ class Factors(NamedTuple):
     levels: np.ndarray  # the ratings that occur, ascending
     low: float
     high: float
+    liked: float
+    odds: float = 1.0  # by which the odds of a hit are lowered
 
     def simulate(self, row: int, step: Any) -> None:
-        step.rating = draw_rating(self, self.key, step.user, step.item)
+        step.rating = draw_rating(self, step.user, step.item)
 
 
-@jit()
-def draw_rating(factors: Factors, key: int, user: int, item: int) -> float:
-    latent = factors.offset
+@jit(error_model="numpy")
+def draw_rating(factors: Factors, user: int, item: int) -> float:
+    """`odds` acts by rejection, which keeps the ratings' proportions among the hits and among the misses."""
+    mean, key = factors.offset, factors.key
     for factor in range(factors.users.shape[1]):
-        latent += factors.users[user, factor] * factors.items[item, factor]
+        mean += factors.users[user, factor] * factors.items[item, factor]
     if len(factors.thresholds) == 0:
-        share = (min(max(latent, -1.0), 1.0) + 1) / 2
+        share = (min(max(mean, -1.0), 1.0) + 1) / 2
         return factors.low + share * (factors.high - factors.low)
-    radius = np.sqrt(-2 * np.log(fixed_uniform(key, user, item)))
-    latent += factors.noise * radius * np.cos(2 * np.pi * fixed_uniform(key + 1, user, item))
-    level, above = 0, len(factors.thresholds)
-    while level < above:
-        middle = (level + above) // 2
-        if factors.thresholds[middle] < latent:
-            level = middle + 1
-        else:
-            above = middle
-    return float(factors.levels[level])
+    while True:
+        radius = np.sqrt(-2 * np.log(fixed_uniform(key, user, item)))
+        latent = mean + factors.noise * radius * np.cos(2 * np.pi * fixed_uniform(key + 1, user, item))
+        rating = float(factors.levels[np.searchsorted(factors.thresholds, latent)])
+        chance_kept = 1 / factors.odds if rating >= factors.liked else factors.odds
+        if chance_kept >= 1 or fixed_uniform(key + _KEY_STRIDE, user, item) < chance_kept:
+            return rating
+        key += 2 * _KEY_STRIDE
 
 
 @jit(cache=True)
 def _drawn_ratings(factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     ratings = np.empty(len(users))
     for n in range(len(users)):
-        ratings[n] = draw_rating(factors, factors.key, users[n], items[n])
+        ratings[n] = draw_rating(factors, users[n], items[n])
     return ratings
 
 
-def mean_ratings(factors: Factors, users: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """(len(users), items) means over the noise. `weights` (levels,) multiply each rating's chance."""
-    grid = np.linspace(-4, 4, 257)
-    noise = factors.noise * np.array([NormalDist().inv_cdf(p) for p in (np.arange(400) + 0.5) / 400])
-    drawn = np.searchsorted(factors.thresholds, grid[:, None] + noise)
-    ratings = np.average(factors.levels[drawn], 1, None if weights is None else weights[drawn])
-    return np.interp(factors.offset + factors.users[users] @ factors.items.T, grid, ratings)
-
-
-def hit_chances(model: Model, factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+def hit_chances(factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """(n,) the chance that the noise lifts each pair's latent rating to a liked one."""
     from scipy.special import ndtr
 
     latents = factors.offset + pair_products(factors.users, factors.items, users, items)
-    misses = np.count_nonzero(factors.levels < np.float32(model["scale"][2]))
+    misses = np.count_nonzero(factors.levels < factors.liked)
     threshold = np.concatenate([[-np.inf], factors.thresholds, [np.inf]])[misses]
-    return ndtr((latents - threshold) / factors.noise)
+    return unlogged_chances(ndtr((latents - threshold) / factors.noise), factors.odds)
 
 
-class PosteriorSample(Simulator):
-    """One sample, plus noise that is fixed for each pair, cut into ratings that have the real histogram.
+class Bpmf(Simulator):
+    """One sample, plus noise that is fixed for each pair, cut into ratings that have the real histogram."""
 
-    `selection_shift` lowers every latent rating.
-    """
-
-    selection_shift: Annotated[float, Between(-2, 2)] = 0.0
     by_peers = True  # no keyword of its own: the world sets it from `rare_items`
 
     def fit(self, ratings: Ratings, rng: np.random.Generator) -> Model:
@@ -144,36 +132,52 @@ class PosteriorSample(Simulator):
             "scale": np.array([ratings.scale.low, ratings.scale.high, ratings.scale.liked], np.float64),
         }
 
-    def fit_key(self) -> list[object]:
-        """One fit serves the sample, the mean, and every shift."""
-        return ["bpmf"]
-
     def compiled(self, model: Model) -> Factors:
         mean, noise = model["mean_and_noise"].tolist()
-        low, high, _ = model["scale"].tolist()
+        low, high, liked = model["scale"].tolist()
         return Factors(
             model["sample_users"],
             model["sample_items"],
-            offset=mean - self.selection_shift,
+            offset=mean,
             noise=noise,
             key=int(model["noise_key"][0]),
             thresholds=model["thresholds"],
             levels=model["levels"],
             low=low,
             high=high,
+            liked=float(np.float32(liked)),
         )
 
     def rate(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return _drawn_ratings(self.compiled(model), users, items)
 
     def expected_ratings(self, model: Model, users: np.ndarray, item_count: int) -> np.ndarray:
-        return mean_ratings(self.compiled(model), users)
+        factors, grid = self.compiled(model), np.linspace(-4, 4, 257)
+        noise = factors.noise * np.array([NormalDist().inv_cdf(p) for p in (np.arange(400) + 0.5) / 400])
+        drawn = factors.levels[np.searchsorted(factors.thresholds, grid[:, None] + noise)]
+        weights = None if factors.odds == 1 else np.where(drawn >= factors.liked, 1 / factors.odds, 1.0)
+        means = np.average(drawn, 1, weights)
+        return np.interp(factors.offset + factors.users[users] @ factors.items.T, grid, means)
+
+    def hit_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray | None:
+        return hit_chances(self.compiled(model), users, items)
+
+
+class PosteriorSample(Bpmf):
+    """The default simulator. `selection_shift` lowers every latent rating."""
+
+    selection_shift: Annotated[float, Between(-2, 2)] = 0.0
+
+    def fit_key(self) -> list[object]:
+        """One fit serves the sample, the mean, and every shift."""
+        return ["bpmf"]
+
+    def compiled(self, model: Model) -> Factors:
+        factors = super().compiled(model)
+        return factors._replace(offset=factors.offset - self.selection_shift)
 
     def predict(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return PosteriorMean(selection_shift=self.selection_shift).rate(model, users, items)
-
-    def hit_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray | None:
-        return hit_chances(model, self.compiled(model), users, items)
 
 
 class PosteriorMean(PosteriorSample):
@@ -222,43 +226,13 @@ def estimate_odds(logged_chances: np.ndarray, random_hit_rate: float) -> float:
     return float(brentq(gap, 1 / MOST_ODDS, MOST_ODDS, xtol=1e-4))
 
 
-class Unlogged(NamedTuple):
-    factors: Factors
-    liked: float
-    odds: float
-
-    def simulate(self, row: int, step: Any) -> None:
-        step.rating = _unlogged_rating(self, step.user, step.item)
-
-
-@jit()
-def _unlogged_rating(model: Unlogged, user: int, item: int) -> float:
-    """Rejection sampling, which keeps the ratings' proportions among the hits and among the misses."""
-    key = model.factors.key
-    while True:
-        rating = draw_rating(model.factors, key, user, item)
-        chance_kept = 1 / model.odds if rating >= model.liked else model.odds
-        if fixed_uniform(key + _KEY_STRIDE, user, item) < chance_kept:
-            return rating
-        key += 2 * _KEY_STRIDE
-
-
-@jit(cache=True)
-def _unlogged_ratings(model: Unlogged, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    ratings = np.empty(len(users))
-    for n in range(len(users)):
-        ratings[n] = _unlogged_rating(model, users[n], items[n])
-    return ratings
-
-
-class SelectionModel(Simulator):
+class SelectionModel(Bpmf):
     """`bpmf`, with the odds of a hit lowered until the unlogged pairs have the hit rate `random_hit_rate`.
 
     That is the share of hits among items shown at random. The world measures it if its data set has some.
     """
 
     random_hit_rate: Annotated[float, Between(0, 1)] | None = None
-    by_peers = True  # as for `PosteriorSample`
 
     def of_the_log(self) -> PosteriorSample:
         """Its model of the logged ratings."""
@@ -272,27 +246,13 @@ class SelectionModel(Simulator):
                 'simulator="bpmf-mnar" needs random_hit_rate=, the share of hits among items that were shown '
                 "at random, since this data set has none."
             )
-        model = self.of_the_log().fit(ratings, rng)
+        model = super().fit(ratings, rng)
         pairs = rng.integers(len(ratings.users) * len(ratings.items), size=_PAIRS)
         users, items = np.divmod(pairs[~np.isin(pairs, ratings.pairs)], len(ratings.items))
         odds = 1.0  # for a log without gaps, in which nothing is simulated
         if len(users):
-            odds = estimate_odds(self._logged_chances(model, users, items), self.random_hit_rate)
+            odds = estimate_odds(hit_chances(super().compiled(model), users, items), self.random_hit_rate)
         return model | {"odds": np.array([odds])}
 
-    def compiled(self, model: Model) -> Unlogged:
-        liked = float(np.float32(model["scale"][2]))
-        return Unlogged(self.of_the_log().compiled(model), liked, float(model["odds"][0]))
-
-    def rate(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return _unlogged_ratings(self.compiled(model), users, items)
-
-    def expected_ratings(self, model: Model, users: np.ndarray, item_count: int) -> np.ndarray:
-        factors, liked, odds = self.compiled(model)
-        return mean_ratings(factors, users, np.where(factors.levels >= liked, 1 / odds, 1.0))
-
-    def hit_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return unlogged_chances(self._logged_chances(model, users, items), float(model["odds"][0]))
-
-    def _logged_chances(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return hit_chances(model, self.of_the_log().compiled(model), users, items)
+    def compiled(self, model: Model) -> Factors:
+        return super().compiled(model)._replace(odds=float(model["odds"][0]))

@@ -18,7 +18,6 @@ from fairrec_gym.models.peers import peer_bands
 
 _BLAS = ThreadpoolController()
 _CHUNKS = 16
-
 _PRIOR_ROWS = 2.0  # the weight of the hyperprior's zero mean
 
 
@@ -68,7 +67,7 @@ def solve_rows(
     vectors, squares = np.empty_like(noise), np.empty(len(noise))
 
     def solve(chunk: int) -> None:
-        _solve(chunk, *side, other, prior, strengths, pull, noise, vectors, squares)
+        _solve(chunk, side, other, prior, strengths, pull, noise, vectors, squares)
 
     if len(noise) == 1:  # Starting threads would take longer.
         solve(0)
@@ -81,9 +80,7 @@ def solve_rows(
 @jit(cache=True, nogil=True)
 def _solve(
     chunk: int,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    targets: np.ndarray,
+    side: Side,
     other: np.ndarray,
     prior: np.ndarray,
     strengths: np.ndarray,
@@ -94,10 +91,10 @@ def _solve(
 ) -> None:
     k = len(prior)
     for row in range(chunk, len(vectors), _CHUNKS):
-        first, count = starts[row], starts[row + 1] - starts[row]
-        x, y = np.empty((count, k)), targets[first : first + count]
+        first, count = side.starts[row], side.starts[row + 1] - side.starts[row]
+        x, y = np.empty((count, k)), side.targets[first : first + count]
         for n in range(count):
-            source = other[columns[first + n]]
+            source = other[side.columns[first + n]]
             for j in range(k):
                 x[n, j] = source[j]
         lower = np.linalg.cholesky(x.T @ x + strengths[row] * prior)

@@ -5,6 +5,7 @@ A pair is in such a log if the user likes the item and has come across it. A use
 biases from the counts, once the part of them that is exposure is taken out.
 """
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -50,15 +51,20 @@ class ImplicitFeedback(PosteriorSample):
             )
 
     def fit(self, ratings: Ratings, rng: np.random.Generator) -> Model:
+        from scipy.special import ndtri
+
         assert self.like_rate is not None and self.exposure_skew is not None
-        user_count, item_count = len(ratings.users), len(ratings.items)
         self.check(ratings)
         users, items = _tastes(ratings, rng)
-        user_rates = unlogged_rates(
-            np.diff(ratings.user_starts), item_count, self.like_rate, self.exposure_skew
-        )
-        item_rates = unlogged_rates(ratings.item_counts, user_count, self.like_rate, self.exposure_skew)
-        users, items = _with_biases(users, items, user_rates, item_rates, rng)
+        rates = partial(unlogged_rates, like_rate=self.like_rate, skew=self.exposure_skew)
+        user_rates = rates(np.diff(ratings.user_starts), len(items))
+        item_rates = rates(ratings.item_counts, len(users))
+        # Two more columns add the biases, which are corrected until every user and item has their rate.
+        users = np.column_stack([users, np.zeros(len(users)), np.ones(len(users))])
+        items = np.column_stack([items, np.ones(len(items)), ndtri(item_rates)])
+        for _ in range(_BIAS_ROUNDS):
+            users[:, -2] += ndtri(user_rates) - ndtri(_like_rates(users, items, item_rates, rng))
+            items[:, -1] += ndtri(item_rates) - ndtri(_like_rates(items, users, user_rates, rng))
         return {
             "sample_users": users.astype(np.float32),
             "sample_items": items.astype(np.float32),
@@ -73,7 +79,7 @@ class ImplicitFeedback(PosteriorSample):
         return ["implicit", self.like_rate, self.exposure_skew]
 
     def predict(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return hit_chances(model, self.compiled(model), users, items)
+        return hit_chances(self.compiled(model), users, items)
 
 
 def unlogged_rates(counts: np.ndarray, pairs: int, like_rate: float, skew: float) -> np.ndarray:
@@ -108,30 +114,13 @@ def _tastes(positives: Ratings, rng: np.random.Generator) -> tuple[np.ndarray, n
     return _PROBITS_PER_RELEVANCE * chain.spread * chain.users, chain.items
 
 
-def _with_biases(
-    users: np.ndarray,
-    items: np.ndarray,
-    user_rates: np.ndarray,
-    item_rates: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each with two more columns, which add the biases that give every user and item their rate."""
-    from scipy.special import ndtr, ndtri
+def _like_rates(
+    rows: np.ndarray, others: np.ndarray, other_rates: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(rows,) the mean chance of a like. A sample at even steps through `other_rates` stands for all."""
+    from scipy.special import ndtr
 
-    users = np.column_stack([users, np.zeros(len(users)), np.ones(len(users))])
-    items = np.column_stack([items, np.ones(len(items)), ndtri(item_rates)])
-
-    def correction(
-        rows: np.ndarray, rates: np.ndarray, others: np.ndarray, other_rates: np.ndarray
-    ) -> np.ndarray:
-        # A sample at even steps through the other side's rates stands for all of it.
-        steps = (np.arange(_BIAS_SAMPLE) + rng.random()) / _BIAS_SAMPLE
-        sample = others[np.argsort(other_rates, kind="stable")[(steps * len(others)).astype(int)]]
-        blocks = np.array_split(rows, 1 + len(rows) // 4096)
-        chances = np.concatenate([ndtr(block @ sample.T).mean(1) for block in blocks])
-        return ndtri(rates) - ndtri(chances.clip(1e-12, 1 - 1e-12))
-
-    for _ in range(_BIAS_ROUNDS):
-        users[:, -2] += correction(users, user_rates, items, item_rates)
-        items[:, -1] += correction(items, item_rates, users, user_rates)
-    return users, items
+    steps = (np.arange(_BIAS_SAMPLE) + rng.random()) / _BIAS_SAMPLE
+    sample = others[np.argsort(other_rates, kind="stable")[(steps * len(others)).astype(int)]]
+    blocks = np.array_split(rows, 1 + len(rows) // 4096)
+    return np.concatenate([ndtr(block @ sample.T).mean(1) for block in blocks]).clip(1e-12, 1 - 1e-12)

@@ -1,4 +1,4 @@
-"""From settings to a world: `prepare`, then `fit`. Each costly stage is cached under what it depends on."""
+"""From settings to a world: `Prepared`, then `fit`. Each costly stage is cached under what it depends on."""
 
 import sys
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from fairrec_gym.data.ratings import Dataset, Ratings, with_misses
+from fairrec_gym.data.ratings import Dataset, Ratings
 from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
 from fairrec_gym.models.bpmf import SelectionModel
@@ -18,15 +18,15 @@ from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import digest, fingerprint_of
 from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import MIN_LIKED, PlaySettings
-from fairrec_gym.world.cache import FORMAT, Arrays, cached, read_only
+from fairrec_gym.world.cache import FORMAT, Arrays, cached, frozen, read_only
 from fairrec_gym.world.groups import GROUPINGS, named_groups, own_groups, target_shares
 from fairrec_gym.world.log import load_log, own_titles, pack, random_hit_rate, unpack
 from fairrec_gym.world.new_items import back_catalogue, hit_rates
 from fairrec_gym.world.offers import Offers, eligible_offers, playable
 from fairrec_gym.world.protocols import random_half
 from fairrec_gym.world.sampling import SPLITS, playable_users, shuffle_items, thin_sample, with_newcomers
-from fairrec_gym.world.settings import WorldSettings, of_world
-from fairrec_gym.world.vectors import diversity_preference, fit_vectors, own_vectors, similarity_vectors
+from fairrec_gym.world.settings import WorldSettings
+from fairrec_gym.world.vectors import default_encoding, fit_vectors, own_vectors
 from fairrec_gym.world.visible import Visible
 
 
@@ -56,84 +56,52 @@ class World:
     user_groups: UserGroups | None = None  # for reporting alone
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Prepared:
-    """All that a world needs and that takes no fitting."""
+    """All that a world needs and that takes no fitting. Whatever can be refused is refused here.
 
-    settings: WorldSettings
-    dataset: Dataset
-    triples: str  # the digest of its ratings
-    view_key: list[object]
-    view: Arrays
-    ratings: Ratings  # the visible ones
-    offers: Offers
-    splits: dict[str, np.ndarray]
-    suppliers: dict[str, str] | None  # by item id, if `groups=` gives them
-    groups: np.ndarray
-    group_names: list[str]
-    targets: np.ndarray
-    own_titles: dict[str, str]
-    own_vectors: Arrays | None
-    user_groups: UserGroups | None
+    `triples` is the digest of the data set's ratings. Every user must be open to `steps` items.
+    """
 
-    @property
-    def left_out(self) -> int:
-        return len(self.ratings.users) - sum(map(len, self.splits.values()))
+    def __init__(
+        self, settings: WorldSettings, dataset: Dataset, triples: str, steps: int, uses_cache: bool = True
+    ) -> None:
+        self.settings, self.dataset, self.triples = settings, dataset, triples
+        seed, protocol = settings.world_seed, settings.protocol
+        self.view_key = [triples, seed, protocol, *_code(protocol), *settings.sampling]
+        self.view_key += settings.key(Role.VIEW)
+        build = partial(_view, dataset.ratings, settings)
+        self.view = view = _cached_for(protocol, "view", self.view_key, build) if uses_cache else build()
+        self.ratings = ratings = unpack(view)  # the visible ones
 
+        offers = Offers(view["offer_starts"], view["offer_items"], bool(view["offers_allow"][0]))
+        self.offers = eligible_offers(offers, ratings, settings.eligible)
+        self.splits = playable(self.offers, len(ratings.items), {name: view[name] for name in SPLITS}, steps)
+        self.left_out = len(ratings.users) - sum(map(len, self.splits.values()))
 
-def prepare(
-    settings: WorldSettings, dataset: Dataset, triples: str, steps: int, uses_cache: bool = True
-) -> Prepared:
-    """Refuses whatever can be refused. `steps` is the number of items that every user must be open to."""
-    seed, protocol = settings.world_seed, settings.protocol
-    view_key = [triples, seed, protocol, *_code(protocol), *settings.sampling, *settings.key(Role.VIEW)]
-    build = partial(_view, dataset.ratings, settings)
-    view = _cached_for(protocol, "view", view_key, build) if uses_cache else build()
-    ratings = unpack(view)
-    offers = Offers(view["offer_starts"], view["offer_items"], bool(view["offers_allow"][0]))
-    offers = eligible_offers(offers, ratings, settings.eligible)
-    splits = playable(offers, len(ratings.items), {split: view[split] for split in SPLITS}, steps)
-    suppliers = own_groups(settings)
-    if suppliers is None:
-        groups, names = GROUPINGS[settings.groups](ratings, dataset, settings)
-    else:
-        groups, names = named_groups(ratings, suppliers, settings.catalogue.max_groups)
-    user_groups = vectors = None
-    if settings.user_groups is not None:
-        user_groups = load_user_groups(settings.user_groups, dataset.ratings, settings.dataset)
-    if settings.item_vectors is not None:
-        sources = of_world(settings.user_vectors, seed), of_world(settings.item_vectors, seed)
-        vectors = own_vectors(ratings, *sources)
-    return Prepared(
-        settings,
-        dataset,
-        triples,
-        view_key,
-        view,
-        ratings,
-        offers,
-        splits,
-        suppliers,
-        groups=read_only(groups.astype(np.int32)),
-        group_names=names,
-        targets=read_only(target_shares(groups, names, settings.group_weights)),
-        own_titles=own_titles(settings),
-        own_vectors=vectors,
-        user_groups=user_groups,
-    )
+        self.suppliers = own_groups(settings)
+        if self.suppliers is None:
+            groups, self.group_names = GROUPINGS[settings.groups](ratings, dataset, settings)
+        else:
+            groups, self.group_names = named_groups(ratings, self.suppliers, settings.catalogue.max_groups)
+        self.groups = read_only(groups.astype(np.int32))
+        # Where `weights` is about items, a group can expect a share that goes by its size.
+        weights = "size" if settings.protocol_part.splits_items else settings.weights
+        self.targets = read_only(target_shares(groups, self.group_names, weights))
+
+        self.user_groups = None
+        if settings.user_groups is not None:
+            self.user_groups = load_user_groups(settings.user_groups, dataset.ratings, settings.dataset)
+        self.own_vectors = own_vectors(ratings, settings)
+        self.own_titles = own_titles(settings)
 
 
 def fit(prepared: Prepared, play: PlaySettings, task: Part, origin_of: Callable[[str], Origin]) -> World:
     """Fits the encoders and the simulator. `origin_of` is given the world's digest."""
-    settings, ratings, own, offers = (
-        prepared.settings,
-        prepared.ratings,
-        prepared.own_vectors,
-        prepared.offers,
-    )
+    settings, ratings, offers = prepared.settings, prepared.ratings, prepared.offers
     seed, encoder, view_key = settings.world_seed, settings.encoder, prepared.view_key
     encoded = partial(_cached_for, settings.protocol, key=[*view_key, *settings.key(Role.WORLD)])
-    default = encoded("pmf", build=lambda: _default_encoding(ratings, settings))
+    default = encoded("pmf", build=lambda: default_encoding(ratings, settings))
+    own = prepared.own_vectors
     vectors = own or default
     if encoder != "pmf":
         vectors = encoded(encoder, build=lambda: fit_vectors(ratings, encoder, seed))
@@ -145,7 +113,9 @@ def fit(prepared: Prepared, play: PlaySettings, task: Part, origin_of: Callable[
     if offers.is_allow_list:
         answers_key.append(digest(offers.starts, offers.items, *prepared.splits.values()))
     if settings.protocol_part.splits_items:
-        answers = _with_merits(answers, settings.simulator or "", [view_key, answers_key])
+        key = [view_key, answers_key]
+        stored = _cached_for(settings.simulator or "", "merits", key, lambda: {"merits": hit_rates(answers)})
+        answers = replace(answers, merits=stored["merits"])
         answers_key.append(settings.weights)
 
     encoding = digest(*own.values()) if own else encoder
@@ -214,7 +184,7 @@ def _code(name: str) -> list[user_code.Digests]:
 def _cached_for(part: str, kind: str, key: object, build: Callable[[], Arrays]) -> Arrays:
     """A part that is defined in a notebook has no file, so an edit to it would go unseen in the cache."""
     if part.startswith(user_code.MAIN) and not user_code.digests(part):
-        return {name: read_only(array) for name, array in build().items()}
+        return frozen(build())
     return cached(kind, key, build)
 
 
@@ -223,9 +193,7 @@ def _view(real: Ratings, settings: WorldSettings) -> Arrays:
     visible = visible_part(log, settings)
     splits = playable_users(visible, settings.world_seed)
     if settings.cold_start is not None:
-        visible = with_newcomers(
-            visible, splits, settings.cold_start, stream(settings.world_seed, "newcomers")
-        )
+        visible = with_newcomers(visible, splits, settings.cold_start, settings.world_seed)
     liked = visible.select(visible.liked)
     if left_out := len(log.users) - sum(map(len, splits.values())):
         note = f"{left_out:,} of {len(log.users):,} users are left out"
@@ -240,22 +208,6 @@ def _view(real: Ratings, settings: WorldSettings) -> Arrays:
         "offer_items": offers.items,
         "offers_allow": np.array([offers.is_allow_list]),
     }
-
-
-def _default_encoding(visible: Ratings, settings: WorldSettings) -> Arrays:
-    visible = with_misses(visible, settings.reading.feedback)
-    vectors = fit_vectors(visible, "pmf", settings.world_seed)
-    items, liked = vectors["item_vectors"], visible.select(visible.liked)
-    derived = {
-        "diversity": diversity_preference(liked, items),
-        "similarity_vectors": similarity_vectors(items),
-    }
-    return vectors | derived
-
-
-def _with_merits(answers: Answers, simulator: str, key: object) -> Answers:
-    arrays = _cached_for(simulator, "merits", key, lambda: {"merits": hit_rates(answers)})
-    return replace(answers, merits=arrays["merits"])
 
 
 def _answers(prepared: Prepared) -> Answers:

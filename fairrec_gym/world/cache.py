@@ -1,15 +1,14 @@
 """Fitted arrays on disk, which processes map and so share.
 
-A mapping holds a file descriptor, so an entry is one file: the arrays' bytes, a JSON index of their
-types, shapes and offsets, the length of that index, and a CRC-32 of all that comes before it.
+A mapping holds a file descriptor, so an entry is one file: the arrays' bytes, a line of JSON with their
+shapes, types and offsets, and a CRC-32 of all that comes before it. An `.npz` file cannot be mapped, and
+safetensors holds no text.
 """
 
 import json
-import math
 import mmap
 import os
 import shutil
-import struct
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
@@ -31,7 +30,7 @@ FORMAT = 1
 Arrays = dict[str, np.ndarray]
 
 _ALIGNMENT = 64  # bytes: a cache line, and enough for any type
-_NUMBER = struct.Struct("<I")
+_CHECKSUM = 4  # bytes
 _REMEMBERED = 16
 _open_entries: OrderedDict[Path, Arrays] = OrderedDict()
 
@@ -56,15 +55,19 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def frozen(arrays: Arrays) -> Arrays:
+    return {name: read_only(array) for name, array in arrays.items()}
+
+
 def _build_once(entry: Path, build: Callable[[], Arrays]) -> Arrays:
     with ExitStack() as stack:
         try:
             stack.enter_context(claimed(entry.with_suffix(".lock")))
         except OSError:  # A read-only cache costs time, never the result.
-            return {name: read_only(array) for name, array in build().items()}
+            return frozen(build())
         if built_meanwhile := _read(entry):
             return built_meanwhile
-        arrays = {name: read_only(array) for name, array in build().items()}
+        arrays = frozen(build())
         with suppress(OSError):  # A full disk, likewise.
             _write(entry, arrays)
         return _read(entry) or arrays
@@ -77,39 +80,28 @@ def _write(entry: Path, arrays: Arrays) -> None:
     with replacing(entry) as scratch, scratch.open("w+b") as file:
         for name, array in arrays.items():
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            index[name] = (dtype_to_descr(array.dtype), array.shape, file.tell())
+            index[name] = (array.shape, dtype_to_descr(array.dtype), file.tell())
             file.write(array.reshape(-1).view(np.uint8).data)
-        text = json.dumps(index).encode()
-        file.write(text + _NUMBER.pack(len(text)))
-        file.flush()
-        with _map(file) as written:
-            checksum = zlib.crc32(written)
-        file.write(_NUMBER.pack(checksum))
+        file.write(b"\n" + json.dumps(index).encode())
+        file.write(_checksum(file, file.tell()))
 
 
 def _read(entry: Path) -> Arrays | None:
     """None if the entry is missing or damaged."""
-    try:
-        with entry.open("rb") as file:
-            if not _is_whole(file):
-                return None
-            # Mapped afresh, so that the process holds only the pages that it goes on to use.
-            content = _map(file)
-    except (OSError, ValueError):  # An empty file cannot be mapped.
-        return None
-    end = len(content) - 2 * _NUMBER.size
-    (length,) = _NUMBER.unpack_from(content, end)
-    return {
-        name: np.frombuffer(content, descr_to_dtype(dtype), math.prod(shape), offset).reshape(shape)
-        for name, (dtype, shape, offset) in json.loads(content[end - length : end]).items()
-    }
+    with suppress(OSError, ValueError), entry.open("rb") as file:  # An empty file cannot be mapped.
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        end = len(content) - _CHECKSUM
+        if end > 0 and content[end:] == _checksum(file, end):
+            index = json.loads(content[content.rfind(b"\n", 0, end) : end])
+            return {
+                name: np.ndarray(shape, descr_to_dtype(dtype), content, offset)
+                for name, (shape, dtype, offset) in index.items()
+            }
+    return None
 
 
-def _is_whole(file: BinaryIO) -> bool:
-    with _map(file) as content, memoryview(content) as view:
-        checksum = zlib.crc32(view[: -_NUMBER.size])
-        return len(content) > 2 * _NUMBER.size and content[-_NUMBER.size :] == _NUMBER.pack(checksum)
-
-
-def _map(file: BinaryIO) -> mmap.mmap:
-    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def _checksum(file: BinaryIO, length: int) -> bytes:
+    """Through a mapping of its own, so that the process holds only the pages that it goes on to use."""
+    file.flush()
+    with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ) as content:
+        return zlib.crc32(content).to_bytes(_CHECKSUM)

@@ -16,6 +16,8 @@ from fairrec_gym.world.cache import Arrays, cached
 from fairrec_gym.world.sampling import split_users
 from fairrec_gym.world.settings import WorldSettings
 
+SMALL_SAMPLE = 2000  # answers
+
 
 def read_dataset(settings: WorldSettings) -> Dataset:
     if settings.dataset != "custom":
@@ -42,12 +44,11 @@ def load_log(settings: WorldSettings) -> tuple[Dataset, str]:
         notes["triples"] = dataset.ratings.digest()
         return pack(dataset.ratings) | {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
 
-    key = [
-        settings.dataset,
-        asdict(settings.reading),
-        {name: _file_digest(file) for name, file in files.items()},
-    ]
-    arrays = cached("log", key, build)
+    digests = {}
+    for name, path in files.items():
+        with path.open("rb") as file:
+            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    arrays = cached("log", [settings.dataset, asdict(settings.reading), digests], build)
     notes = json.loads(arrays["notes"].tobytes())
     triples = notes.pop("triples")
     return Dataset(unpack(arrays), **notes), triples
@@ -77,14 +78,6 @@ def unpack(arrays: Arrays) -> Ratings:
     users, items = Vocabulary(arrays["user_ids"]), Vocabulary(arrays["item_ids"])
     scale = Scale(*arrays["scale"].tolist())
     return Ratings(users, items, arrays["user_rows"], arrays["item_rows"], arrays["values"], scale)
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-SMALL_SAMPLE = 2000  # answers
 
 
 def random_hit_rate(real: Ratings, log: Ratings, settings: WorldSettings) -> float | None:

@@ -10,6 +10,7 @@ from fairrec_gym.settings import MIN_LIKED
 Splits = dict[str, np.ndarray]  # users' rows, in random order
 SPLITS = ("train", "validation", "test")
 FEW_TEST_USERS = 100
+DEFAULT_SKEW = 1.0
 
 
 def shuffle_items(ratings: Ratings, world_seed: int) -> Ratings:
@@ -38,13 +39,13 @@ def playable_users(visible: Ratings, world_seed: int) -> Splits:
     return splits
 
 
-def with_newcomers(visible: Ratings, splits: Splits, kept: int, rng: np.random.Generator) -> Ratings:
+def with_newcomers(visible: Ratings, splits: Splits, kept: int, world_seed: int) -> Ratings:
     """Leaves each validation and test user their first `kept` ratings.
 
     A log has no times here, so the order is drawn. It opens with two liked items, as a sign-up page would
     ask for, which keeps every user playable. A larger `kept` shows all that a smaller one does.
     """
-    draws = rng.random(len(visible))
+    draws = stream(world_seed, "newcomers").random(len(visible))
     opens = visible.liked & (_places(visible, draws + ~visible.liked) < MIN_LIKED)
     is_newcomer = np.isin(visible.user_rows, np.r_[splits["validation"], splits["test"]])
     return visible.select(~is_newcomer | (_places(visible, draws - opens) < kept))
@@ -57,25 +58,19 @@ def _places(ratings: Ratings, keys: np.ndarray) -> np.ndarray:
     return places - ratings.user_starts[ratings.user_rows]
 
 
-DEFAULT_SKEW = 1.0
-LIKED_WEIGHT = 2.0
-
-
-def sampling_weights(liked: np.ndarray, skew: float) -> np.ndarray:
-    """(users, items) `(popularity * (2 if liked else 1)) ** skew`. Popularity is an item's likes plus 1."""
-    return ((liked.sum(0) + 1.0) * np.where(liked, LIKED_WEIGHT, 1.0)) ** skew
-
-
 def thin_sample(matrix: Ratings, density: float, skew: float, rng: np.random.Generator) -> Ratings:
-    """Each user's answers to the share `density` of all items, by `sampling_weights` without replacement.
+    """Each user's answers to the share `density` of all items, drawn without replacement.
 
+    A pair weighs `(popularity * (2 if liked else 1)) ** skew`, where popularity is its item's likes plus 1.
     `matrix` may lack whole items.
     """
     users = len(matrix.users)
     items = len(matrix) // users
     count = min(max(round(density * len(matrix.items)), 1), items)
+    liked = matrix.liked.reshape(users, items)
+    weights = ((liked.sum(0) + 1.0) * np.where(liked, 2.0, 1.0)) ** skew
     # The first arrivals of an exponential race are such a draw.
     arrivals = rng.standard_exponential((users, items))
-    arrivals /= sampling_weights(matrix.liked.reshape(users, items), skew)
+    arrivals /= weights
     drawn = np.argpartition(arrivals, count - 1)[:, :count] + items * np.arange(users)[:, None]
     return matrix.select(np.sort(drawn, axis=None))

@@ -12,7 +12,7 @@ from fairrec_gym.data.datasets import DATASETS, is_full_matrix
 from fairrec_gym.data.read_options import CatalogueOptions, ReadOptions
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.models import ENCODERS, SIMULATORS
-from fairrec_gym.models.bpmf import PosteriorSample, SelectionModel
+from fairrec_gym.models.bpmf import Bpmf
 from fairrec_gym.models.simulator import RealAnswers, Simulator
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import KEYWORDS, WorldKeywords, with_role
@@ -55,7 +55,7 @@ class WorldSettings(WorldKeywords):
         plugins.check_fields(self)
         check_choice("dataset", self.dataset, [*DATASETS, "custom"])
         check_choice("encoder", self.encoder, ENCODERS)
-        if isinstance(self.simulator_part, PosteriorSample | SelectionModel):
+        if isinstance(self.simulator_part, Bpmf):
             usual = "parabola" if self.dataset in PARABOLA_DATASETS else "peers"
             self.simulator_part.by_peers = (self.rare_items or usual) == "peers" and not self.reading.feedback
         if self.dataset == "custom" and self.ratings is None:
@@ -68,9 +68,8 @@ class WorldSettings(WorldKeywords):
             raise InputError("Give both user_vectors= and item_vectors=, or neither.")
         if self.item_vectors is not None and self.encoder != "pmf":
             raise InputError("Give encoder= or vectors of your own, not both.")
-        if self.reading.feedback and (
-            self.protocol in ("published", "logged") or self.simulator in SIMULATORS
-        ):
+        needs_misses = self.protocol in ("published", "logged") or self.simulator in SIMULATORS
+        if self.reading.feedback and needs_misses:
             raise InputError(
                 'With feedback="implicit" there are no misses. Leave out protocol= and simulator=.'
             )
@@ -126,11 +125,6 @@ class WorldSettings(WorldKeywords):
     @property
     def simulator_name(self) -> str:
         return self.simulator or _default_simulator(self.dataset, self.protocol, self.reading.feedback)
-
-    @property
-    def group_weights(self) -> object:
-        """Where `weights` is about items, a group can expect a share that goes by its size."""
-        return "size" if self.protocol_part.splits_items else self.weights
 
     @property
     def is_full_matrix(self) -> bool:

@@ -8,7 +8,7 @@ from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.data.side_files import column_names
 from fairrec_gym.data.user_groups import BUILT_IN
 from fairrec_gym.models.purchases import ImplicitFeedback
-from fairrec_gym.world.build import prepare
+from fairrec_gym.world.build import Prepared
 from fairrec_gym.world.groups import has_own_genres
 from fairrec_gym.world.log import read_dataset
 from fairrec_gym.world.settings import WorldSettings
@@ -20,7 +20,7 @@ def describe_log(settings: WorldSettings, steps: int) -> dict[str, Any]:
     ratings = dataset.ratings
     if isinstance(settings.simulator_part, ImplicitFeedback):
         settings.simulator_part.check(ratings)
-    prepared = prepare(settings, dataset, ratings.digest(), steps, uses_cache=False)
+    prepared = Prepared(settings, dataset, ratings.digest(), steps, uses_cache=False)
     suppliers, names, titles = prepared.suppliers, prepared.group_names, prepared.own_titles
     by_genre = suppliers is None and settings.groups == "genre"
     is_built_in = isinstance(settings.user_groups, str) and settings.user_groups in BUILT_IN

@@ -1,23 +1,34 @@
 """The embeddings that agents see, and the taste for diversity that follows from the default ones."""
 
 from pkgutil import resolve_name
-from typing import Any
 
 import numpy as np
 
-from fairrec_gym.data.ratings import Ratings, Vocabulary
+from fairrec_gym.data.ratings import Ratings, Vocabulary, with_misses
 from fairrec_gym.errors import InputError
 from fairrec_gym.models import ENCODERS
 from fairrec_gym.world.cache import Arrays, read_only
+from fairrec_gym.world.settings import WorldSettings, of_world
 
 
 def fit_vectors(visible: Ratings, encoder: str, world_seed: int) -> Arrays:
     return _scaled(*resolve_name(ENCODERS[encoder])(visible, world_seed))
 
 
-def own_vectors(visible: Ratings, user_source: Any, item_source: Any) -> Arrays:
-    users = _aligned("user_vectors", user_source, visible.users, np.diff(visible.user_starts))
-    items = _aligned("item_vectors", item_source, visible.items, visible.item_counts)
+def default_encoding(visible: Ratings, settings: WorldSettings) -> Arrays:
+    """PMF's vectors, and what the simulated users take from them whichever encoder agents see."""
+    visible = with_misses(visible, settings.reading.feedback)
+    vectors = fit_vectors(visible, "pmf", settings.world_seed)
+    items = vectors["item_vectors"]
+    diversity = diversity_preference(visible.select(visible.liked), items)
+    return vectors | {"diversity": diversity, "similarity_vectors": similarity_vectors(items)}
+
+
+def own_vectors(visible: Ratings, settings: WorldSettings) -> Arrays | None:
+    if settings.item_vectors is None:
+        return None
+    users = _aligned("user_vectors", settings, visible.users, np.diff(visible.user_starts))
+    items = _aligned("item_vectors", settings, visible.items, visible.item_counts)
     if users.shape[1] != items.shape[1] or not items.any():
         raise InputError(
             f"user_vectors has {users.shape[1]} dimensions and item_vectors {items.shape[1]}. "
@@ -65,7 +76,8 @@ def _scaled(users: np.ndarray, items: np.ndarray) -> Arrays:
     }
 
 
-def _aligned(name: str, source: Any, ids: Vocabulary, counts: np.ndarray) -> np.ndarray:
+def _aligned(name: str, settings: WorldSettings, ids: Vocabulary, counts: np.ndarray) -> np.ndarray:
+    source = of_world(getattr(settings, name), settings.world_seed)
     if isinstance(source, np.ndarray):
         if source.ndim != 2 or len(source) != len(ids) or not np.isfinite(source).all():
             raise InputError(f"As an array, {name} must be finite, with the {len(ids):,} rows of visible().")

@@ -16,6 +16,8 @@ from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.vectors import similarity_vectors
 
+SHRINKAGE = 10.0
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Visible:
@@ -97,16 +99,12 @@ class Visible:
         return sums / np.bincount(self.groups)[:, None].astype(np.float32)
 
 
-SHRINKAGE = 10.0
-
-
-def shrunk_means(visible: Visible, shrinkage: float = SHRINKAGE) -> np.ndarray:
-    """(items,) mean visible relevance, with `shrinkage` made-up ratings at the overall mean."""
+def shrunk_means(visible: Visible) -> np.ndarray:
+    """(items,) mean visible relevance, with `SHRINKAGE` made-up ratings at the overall mean."""
     ratings = visible.ratings_with_misses
     sums = np.bincount(ratings.item_rows, ratings.relevance, len(ratings.items))
-    return ((sums + shrinkage * ratings.relevance.mean()) / (ratings.item_counts + shrinkage)).astype(
-        np.float32
-    )
+    means = (sums + SHRINKAGE * ratings.relevance.mean()) / (ratings.item_counts + SHRINKAGE)
+    return means.astype(np.float32)
 
 
 def relevance_vectors(visible: Visible) -> np.ndarray:
