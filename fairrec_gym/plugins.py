@@ -21,6 +21,7 @@ from fairrec_gym.records import user_code
 T = TypeVar("T")
 _LARGEST = 10**15
 _NEARLY_THE_SAME = 0.87
+_hints = cache(partial(typing.get_type_hints, include_extras=True))
 
 
 def load(kind: str, name: object, ours: Mapping[str, object]) -> Any:
@@ -158,11 +159,6 @@ def check_fields(settings: Any) -> None:
         object.__setattr__(settings, name, checked(name, value, _hints(cls)[name]))
 
 
-@cache
-def _hints(cls: type) -> dict[str, object]:
-    return typing.get_type_hints(cls, include_extras=True)
-
-
 def checked(name: str, value: object, hint: object) -> object:
     """`value` as a plain value of the type `hint`. One of a type that `Part` does not list is let through."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
@@ -182,10 +178,8 @@ def _rule(hint: object) -> Parsed | None:
     arguments = typing.get_args(hint)
     limit = arguments[1] if typing.get_origin(hint) is Annotated else None
     if isinstance(limit, Parsed):
-        return Parsed(
-            lambda value: None if value is None else limit.parse(value),
-            f"cannot be used. Give {limit.expected}",
-        )
+        refusal = f"cannot be used. Give {limit.expected}"
+        return Parsed(lambda value: None if value is None else limit.parse(value), refusal)
     low, high = limit if isinstance(limit, Between) else (-_LARGEST, _LARGEST)
     kind = arguments[0] if isinstance(limit, Between) else hint
     if kind is int:

@@ -68,9 +68,16 @@ def draw_rating(factors: Factors, user: int, item: int) -> float:
     while True:
         radius = np.sqrt(-2 * np.log(fixed_uniform(key, user, item)))
         latent = mean + factors.noise * radius * np.cos(2 * np.pi * fixed_uniform(key + 1, user, item))
-        rating = float(factors.levels[np.searchsorted(factors.thresholds, latent)])
+        level, above = 0, len(factors.thresholds)
+        while level < above:  # Numba's `searchsorted` is slower.
+            middle = (level + above) // 2
+            if factors.thresholds[middle] < latent:
+                level = middle + 1
+            else:
+                above = middle
+        rating = float(factors.levels[level])
         chance_kept = 1 / factors.odds if rating >= factors.liked else factors.odds
-        if chance_kept >= 1 or fixed_uniform(key + _KEY_STRIDE, user, item) < chance_kept:
+        if factors.odds == 1 or fixed_uniform(key + _KEY_STRIDE, user, item) < chance_kept:
             return rating
         key += 2 * _KEY_STRIDE
 

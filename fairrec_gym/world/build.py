@@ -119,9 +119,8 @@ def fit(prepared: Prepared, play: PlaySettings, task: Part, origin_of: Callable[
         answers_key.append(settings.weights)
 
     encoding = digest(*own.values()) if own else encoder
-    whole = fingerprint_of(
-        FORMAT, view_key, encoding, prepared.groups, prepared.targets.round(12), *answers_key
-    )
+    grouping = prepared.groups, prepared.targets.round(12)
+    whole = fingerprint_of(FORMAT, view_key, encoding, *grouping, *answers_key)
     visible = Visible(
         ratings=ratings,
         user_vectors=vectors["user_vectors"],

@@ -74,9 +74,10 @@ GROUPINGS: dict[str, Callable[[Ratings, Dataset, WorldSettings], Grouping]] = {
 }
 
 
-def _check_keywords(settings: WorldSettings) -> None:
-    """Refuses a keyword that is about a file or a grouping that is not in use."""
-    grouping = settings.groups if isinstance(settings.groups, str) else None
+def own_groups(settings: WorldSettings) -> dict[str, str] | None:
+    """Item id -> supplier, unless `groups` names a grouping. Refuses keywords that would go unused."""
+    source = settings.groups
+    grouping = source if isinstance(source, str) else None
     for name, value in vars(settings.catalogue).items():
         if value and name.startswith("title_") and settings.titles is None:
             raise InputError(f"{name}= is for reading titles=, which is not given.")
@@ -84,13 +85,7 @@ def _check_keywords(settings: WorldSettings) -> None:
             raise InputError(f"{name}= is for reading a file, and groups={grouping} is none.")
     if settings.catalogue.max_groups and grouping in ("geometric", "popularity"):
         raise InputError(f"max_groups= pools suppliers or genres. For groups={grouping}, set group_count=.")
-
-
-def own_groups(settings: WorldSettings) -> dict[str, str] | None:
-    """Item id -> supplier, unless `groups` names one of our groupings."""
-    _check_keywords(settings)
-    source = settings.groups
-    if isinstance(source, str) and source in GROUPINGS:
+    if grouping in GROUPINGS:
         return None
     if source is None or (isinstance(source, str) and not Path(source).expanduser().exists()):
         raise InputError(f"groups={source!r} is neither a file nor one of: {', '.join(GROUPINGS)}.")
