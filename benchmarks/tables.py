@@ -303,7 +303,7 @@ def named_table(root: Path, name: str) -> Table:
     match [word for word in name.split() if "=" not in word]:
         case ["leaderboard", file, env] if lists.keys() <= {"agents", "metrics", "setting", "against"}:
             board = find_board(root, file, env, lists.get("setting", [""])[0])
-            board = replace(board, against=lists.get("against", [REFERENCE])[0])
+            board = Leaderboard(board.rows, lists.get("against", [REFERENCE])[0])
             return page_table(board, lists.get("agents"), lists.get("metrics", []))
         case ["a2fair", "1" | "2" | "3" | "4" | "5" as number] if lists.keys() <= {"envs"}:
             runs, fits = (read_rows(root, file) for file in ("a2fair", "a2fair-fit"))

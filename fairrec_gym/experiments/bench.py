@@ -1,6 +1,6 @@
 """`fairrec bench`: agents x environments x seeds, and the tables and report of all that a folder holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +18,10 @@ from fairrec_gym.experiments.plan import Entrant, Job, Plan
 from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.report.files import BENCH_FILES, REPORT, write_bench_files
 from fairrec_gym.experiments.report.leaderboard import REFERENCE
-from fairrec_gym.experiments.report.leaderboard_tables import Layout
-from fairrec_gym.experiments.report.rows import run_rows
-from fairrec_gym.experiments.report.variants import variant_text
+from fairrec_gym.experiments.report.leaderboard_tables import LEAD, Layout
+from fairrec_gym.experiments.report.rows import run_rows, variant_text
 from fairrec_gym.experiments.sweep import USER_GROUPS, WEIGHTS, SweepFolder, check_workers, complete
+from fairrec_gym.harness.metrics import METRICS
 from fairrec_gym.harness.registry import agents_of, main_agents, online_agents
 from fairrec_gym.world.log import load_log
 
@@ -75,7 +75,7 @@ def bench(
         published: Takes our agents' rows from the package, where world, settings and budget are the same.
             If `agents` names none of ours but `quota`, our main agents' rows are added.
         keep_weights: Keeps each run that is made as a run folder, under `weights/`.
-        metrics: The columns of `leaderboard.md` and `leaderboard.tex`.
+        metrics: The columns of `leaderboard.md` and `leaderboard.tex`. A task's own metric may be one.
         latex_columns: Whether the LaTeX tables span 1 or 2 columns of a page.
         against: The label of the row that differences are paired with.
         workers: How many runs go at once; one for each core by default.
@@ -90,6 +90,7 @@ def bench(
     check_workers(workers, ray, device)
     ids = dict.fromkeys(preset(env)["env_id"] for env in ([envs] if isinstance(envs, str) else envs))
     task = _common_task(list(ids))
+    _check_metrics(metrics, folder, ids)
     steps = task.training_steps if steps is None else steps
     people = keywords.pop("user_groups", None)
     vary = _in_full(vary or {}, keywords, fairness_weights)
@@ -124,7 +125,7 @@ def report(
 
     Args:
         folder: One that `bench` wrote, in this release or an earlier one.
-        metrics: The columns of `leaderboard.md` and `leaderboard.tex`.
+        metrics: The columns of `leaderboard.md` and `leaderboard.tex`. A task's own metric may be one.
         latex_columns: Whether the LaTeX tables span 1 or 2 columns of a page.
         against: The label of the row that differences are paired with.
     """
@@ -134,6 +135,7 @@ def report(
         raise InputError(
             f"{stored.path} holds no runs of `fairrec bench`. Give the folder that was its --out."
         )
+    _check_metrics(metrics, stored, [])
     _check_against(against, stored, [])
     with stored.claimed():
         return _written(stored, layout, {})
@@ -160,6 +162,15 @@ def _written(folder: SweepFolder, layout: Layout, failures: dict[str, str]) -> B
 def _user_groups(plan: Plan, env: str, source: object) -> UserGroups:
     world = plan.scenario(env, plan.first_world, plan.settings[0]).config.world
     return load_user_groups(source, load_log(world)[0].ratings, world.dataset)
+
+
+def _check_metrics(metrics: Sequence[str], folder: SweepFolder, envs: Iterable[str]) -> None:
+    """A task's own metrics are known from the task, or from the runs that stored them."""
+    known = dict.fromkeys([*METRICS, LEAD, *(name for env in envs for name in task_of(env).own_metrics)])
+    for metric in metrics:
+        if metric not in known:
+            known |= dict.fromkeys(name for run in folder.records() for name in run.task_metrics)
+            check_choice("metric", metric, known)
 
 
 def _check_against(against: str, folder: SweepFolder, jobs: Sequence[Job]) -> None:

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from fairrec_gym import Agent, InputError, Task
 from fairrec_gym.experiments.plan import Entrant
-from fairrec_gym.experiments.report.variants import variant_text
+from fairrec_gym.experiments.report.rows import variant_text
 from fairrec_gym.harness.registry import FORM, ITS_OWN, agent_class, agents_of, main_agents, online_agents
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import current_name, name_of
+from fairrec_gym.records.benchmark_run import Values
 from fairrec_gym.settings import PlaySettings
 
 Agents = str | type | Sequence[str | type] | Mapping[str, str | type]
@@ -51,7 +52,7 @@ def entrants(
         own = by_label.get(label, {})
         asked = [one for name, values in varied.get(label, {}).items() for one in _each(name, values, own)]
         # Among the values of an agent's own keyword, None leaves it out.
-        variants = [one for one in asked if _set_keywords(cls, one) or _options(cls, one)]
+        variants = [one for one in asked if any(_options_and_keywords(cls, one))]
         has_default = any(_is_default_row(cls, one) for one in variants)
         if label == task.reference_agent or variants != asked or not has_default:
             found.append(_entrant(label, agent, cls, own))
@@ -81,15 +82,12 @@ def _each(name: str, values: Sequence[object], fixed: Mapping[str, object]) -> l
 
 
 def _labelled(agents: Agents, task: type[Task]) -> dict[str, str]:
-    given = [agents] if isinstance(agents, str | type) else agents
     if isinstance(agents, Mapping):
         pairs = [(str(label), current_name("agent", agent)) for label, agent in agents.items()]
     else:
-        names = [current_name("agent", agent) for agent in given]
-        pairs = [
-            (name.partition("=")[0].strip().removeprefix(_SCRIPT), name.split("=", 1)[-1].strip())
-            for name in names
-        ]
+        given = [agents] if isinstance(agents, str | type) else agents
+        words = [current_name("agent", agent).split("=", 1) for agent in given]
+        pairs = [(parts[0].strip().removeprefix(_SCRIPT), parts[-1].strip()) for parts in words]
     labelled: dict[str, str] = {}
     for label, agent in (*pairs, (task.reference_agent, task.reference_agent)):
         if not label or not label.isprintable():
@@ -104,19 +102,15 @@ def _labelled(agents: Agents, task: type[Task]) -> dict[str, str]:
 
 
 def _entrant(label: str, agent: str, cls: type[Agent], given: Mapping[str, object]) -> Entrant:
-    keywords = _set_keywords(cls, given)
-    return Entrant(label, agent, _options(cls, given), lambda _: keywords, given=given)
+    options, keywords = _options_and_keywords(cls, given)
+    return Entrant(label, agent, options, lambda _: keywords, given=given)
 
 
-def _options(cls: type[Agent], given: Mapping[str, object]) -> dict[str, object]:
-    """Without the keywords that an agent may choose for itself, unless it has an option of that name."""
-    keywords = set(ITS_OWN) - set(FORM) - inspect.signature(cls).parameters.keys()
-    return {name: value for name, value in given.items() if name not in keywords}
-
-
-def _set_keywords(cls: type[Agent], given: Mapping[str, object]) -> dict[str, object]:
-    options = _options(cls, given)
-    return {name: value for name, value in given.items() if name not in options and value is not None}
+def _options_and_keywords(cls: type[Agent], given: Mapping[str, object]) -> tuple[Values, Values]:
+    """The keywords are those that an agent may choose for itself, unless it has an option of that name."""
+    its_own = set(ITS_OWN) - set(FORM) - inspect.signature(cls).parameters.keys()
+    options = {name: value for name, value in given.items() if name not in its_own}
+    return options, {name: value for name, value in given.items() if name in its_own and value is not None}
 
 
 def _is_default_row(cls: type[Agent], variant: Mapping[str, object]) -> bool:

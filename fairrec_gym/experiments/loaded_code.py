@@ -3,6 +3,7 @@
 Files cannot tell whether an agent is the same: a notebook has none, and a script may set values as it runs.
 """
 
+import ast
 import copyreg
 import hashlib
 import pickle
@@ -74,15 +75,19 @@ class _Describer(pickle.Pickler):
 
     def _function_parts(self, function: FunctionType) -> list[object]:
         source = user_code.function_source(function)
-        self.modules.update(source.imports)
-        used = [function.__globals__.get(name) for name in source.outer_names]
+        self.modules.update(user_code.imports(source))
+        nodes = list(ast.walk(source))
+        own = user_code.names_in(source, ast.Store) | {n.arg for n in nodes if isinstance(n, ast.arg)}
+        own -= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+        used = [function.__globals__.get(name) for name in sorted(user_code.names_in(source, ast.Load) - own)]
+        attributes = sorted({node.attr for node in nodes if isinstance(node, ast.Attribute)})
         modules = set()
         for value in used:  # It grows, to follow `package.module.NAME`.
             if isinstance(value, ModuleType) and _is_users(value.__name__) and value not in modules:
                 modules.add(value)
-                used += [vars(value).get(name) for name in source.attributes]
+                used += [vars(value).get(name) for name in attributes]
         is_generated = function.__code__.co_qualname.startswith("__create_fn__")  # by `dataclass`
-        code = "" if is_generated else source.code or _unlike_any_other(function)
+        code = "" if is_generated else ast.unparse(source) or _unlike_any_other(function)
         enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
         return [code, function.__defaults__, function.__kwdefaults__, enclosed, used]
 

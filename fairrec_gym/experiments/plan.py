@@ -99,7 +99,7 @@ class Plan:
             for entrant in self.entrants:
                 cls = agent_class(entrant.agent, task_of(env))
                 config = Settings.of(env, **wanted_keywords(cls, keywords, entrant.options))
-                _check_code(self._code[entrant.label] | config.code())
+                user_code.check_as_imported(self._code[entrant.label] | config.code())
 
     @cached_property
     def _code(self) -> dict[str, user_code.Digests]:
@@ -170,8 +170,12 @@ class Plan:
         if reason := refusal(cls, own.visible, entrant.options):
             raise InputError(reason)
         if shared.seed == self.first_world and entrant.options:
-            _try_options(entrant, own)
+            try:  # An SB3 agent hands its options on when its model is first wanted.
+                getattr(build_agent(cls, own, 0, entrant.options, "cpu"), "model", None)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{entrant.label}: {error}") from error
         code, whose = self._code[entrant.label] | own.origin.code, f"The options of {entrant.label}"
+        common = shared.keywords
         key = RunKey(
             **vars(shared),
             version=__version__,
@@ -180,9 +184,7 @@ class Plan:
             agent=entrant.agent,
             code=code,
             options=as_json(entrant.options, whose),
-            agent_keywords={
-                name: new for name, new in _portable(config).items() if new != shared.keywords[name]
-            },
+            agent_keywords={name: new for name, new in _portable(config).items() if new != common[name]},
             variant_of=entrant.variant_of,
             variant=dict(entrant.variant),
             data=data_checksum(entrant.agent, entrant.options, own),
@@ -191,7 +193,7 @@ class Plan:
             key=key,
             keywords=config.values(),
             world=scenario.world.identity.whole,
-            given={name: shared.keywords.get(name, "(in memory)") for name in self.keywords},
+            given={name: common.get(name, "(in memory)") for name in self.keywords},
             given_options=as_json(entrant.given or entrant.options, whose),
             device=self.device,
             keeps_weights=self.keeps_weights,
@@ -218,22 +220,7 @@ def data_checksum(agent: str, options: Mapping[str, object], scenario: Scenario)
     return cast(OfflineAgent, build_agent(cls, scenario, 0, options, "cpu")).data_checksum()
 
 
-def _check_code(code: user_code.Digests) -> None:
-    """A run must be of the code that its digests were made from, wherever it is made."""
-    if edited := ", ".join(user_code.edited_since_import(code)):
-        raise InputError(f"{edited} was edited after it was imported. Reload it, or restart Python.")
-
-
 def _portable(config: Settings) -> Values:
     """Files go by their names alone: the world's fingerprint judges what is in them, wherever they lie."""
     keywords = {name: value for name, value in config.keywords().items() if name not in _PER_RUN}
     return keywords | {name: Path(keywords[name]).name for name in SOURCES if keywords.get(name)}
-
-
-def _try_options(entrant: Entrant, scenario: Scenario) -> None:
-    cls = agent_class(entrant.agent, scenario.config.task)
-    try:
-        agent = build_agent(cls, scenario, 0, entrant.options, "cpu")
-        getattr(agent, "model", None)  # An SB3 agent hands its options on when its model is first wanted.
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{entrant.label}: {error}") from error

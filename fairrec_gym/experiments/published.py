@@ -1,7 +1,6 @@
 """The leaderboards' rows that ship in the package, and which runs they may stand for."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,7 @@ import pandas as pd
 from fairrec_gym.envs.config import Settings, task_of
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
-from fairrec_gym.experiments.report.rows import EFFORT, FACTS, chosen_keywords, metric_columns
-from fairrec_gym.experiments.report.variants import typed
+from fairrec_gym.experiments.report.rows import EFFORT, FACTS, chosen_keywords, metric_columns, typed
 from fairrec_gym.harness.registry import ITS_OWN, agent_class, is_ours, wanted_keywords
 from fairrec_gym.plugins import Role
 from fairrec_gym.records.benchmark_run import BenchmarkRun, RunKey, Values
@@ -30,7 +28,13 @@ Row = dict[str, Any]
 
 class Published:
     def __init__(self) -> None:
-        self._rows = list(_rows())
+        """It reads the rows of our agents, under their own names, whose settings are known."""
+        self._rows: list[Row] = []
+        for path in sorted(FOLDER.glob("*.csv")):
+            rows = pd.read_csv(path, dtype={"world": str, "version": str})
+            if {"agent", *_SETTINGS} <= set(rows):
+                for cells in rows[rows["agent"].map(is_ours)].dropna(subset=_SETTINGS).to_dict("records"):
+                    self._rows.append({str(name): cell for name, cell in cells.items() if not pd.isna(cell)})
 
     def record(self, job: Job) -> BenchmarkRun | None:
         """What the job would give, as far as a row tells. None if no row is of its world and settings."""
@@ -60,15 +64,6 @@ def _arguments(row: Row) -> str:
     if "setting" in row and row["setting"] not in pairs:
         pairs.append(row["setting"])
     return " ".join([f"--steps {row['steps']}", *(f"--set {pair}" for pair in pairs)])
-
-
-def _rows() -> Iterator[Row]:
-    """Those of our agents, under their own names, whose settings are known."""
-    for path in sorted(FOLDER.glob("*.csv")):
-        rows = pd.read_csv(path, dtype={"world": str, "version": str})
-        if {"agent", *_SETTINGS} <= set(rows):
-            for cells in rows[rows["agent"].map(is_ours)].dropna(subset=_SETTINGS).to_dict("records"):
-                yield {str(name): cell for name, cell in cells.items() if not pd.isna(cell)}
 
 
 def _resolved(key: RunKey, keywords: Values) -> Values | None:

@@ -1,4 +1,4 @@
-"""Brings a folder up to a plan: refuses runs of other settings, and makes those that are missing."""
+"""A folder with a file for each run. A sweep refuses runs of other settings, and makes the missing ones."""
 
 import os
 import shutil
@@ -12,8 +12,8 @@ from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.experiments.plan import RESULTS_VERSION, Job, Plan, users_classes
 from fairrec_gym.experiments.published import Published
+from fairrec_gym.experiments.report.rows import variant_text
 from fairrec_gym.experiments.report.tables import one_line
-from fairrec_gym.experiments.report.variants import variant_text
 from fairrec_gym.experiments.workers import Failure, Outcome, check_ray, run_job, run_locally, run_on_ray
 from fairrec_gym.records import migrations, storage, user_code
 from fairrec_gym.records.benchmark_run import OTHER_RELEASE, BenchmarkRun, RunKey, WorldKey
@@ -79,20 +79,17 @@ class SweepFolder:
         return self.path / name
 
     def records(self) -> list[BenchmarkRun]:
-        return [self._read(path) for path in sorted(self.path.glob("runs/*/*.json.gz"))]
+        found = {path: _STORE.read(path) for path in sorted(self.path.glob("runs/*/*.json.gz"))}
+        for path, record in found.items():
+            if (place := self.path / run_file(record.key)) != path:
+                raise InputError(f"{path} is a copy of {place}, or was renamed. Move it out of runs/.")
+        return list(found.values())
 
     def failures(self) -> dict[str, str]:
         """The reason for each run whose last attempt failed, in this call or an earlier one."""
         notes = sorted(self.path.glob(f"runs/*/*.{_FAILED}"))
         texts = {f"{note.parent.name}/{note.name}": note.read_text("utf-8", "replace") for note in notes}
         return {name.removesuffix(f".{_FAILED}"): text.partition("\n")[0] for name, text in texts.items()}
-
-    def _read(self, path: Path) -> BenchmarkRun:
-        record = _STORE.read(path)
-        place = self.path / run_file(record.key)
-        if place != path:
-            raise InputError(f"{path} is a copy of {place}, or was renamed. Move it out of runs/.")
-        return record
 
 
 def run_file(key: RunKey, suffix: str = "json.gz") -> Path:

@@ -43,17 +43,14 @@ from fairrec_gym.records import user_code
 from fairrec_gym.records.benchmark_run import BenchmarkRun, Columns
 
 # Runs fill the cores, and the count of threads would change the last digits of a sum.
-ONE_THREAD = dict.fromkeys(
-    (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "NUMBA_NUM_THREADS",
-    ),
-    "1",
-)
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+ONE_THREAD["VECLIB_MAXIMUM_THREADS"] = "1"
 _KEPT_OUTPUT = 20_000
+# Enough for one more worker's pipes and semaphores, and for the files that the driver goes on to open.
+_SPARE_DESCRIPTORS = 48
+_FOLLOW_SECONDS = 0.5
+_RETRIES = 2  # A cluster loses workers for reasons that are no fault of the run.
+_ANSWER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -95,7 +92,11 @@ def _run(job: Job, world: World | None) -> BenchmarkRun:
         raise InputError("The data has changed since the sweep began.")
     if data_checksum(key.agent, key.options, scenario) != key.data:
         raise InputError("The offline data set has changed since the sweep began.")
-    _seed_global_generators(key.seed)
+    # An agent that draws from the global generators must not depend on what its worker ran before.
+    random.seed(key.seed)
+    np.random.seed(key.seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(key.seed)
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) if job.keeps_weights else None
         run = train_in(scenario, key.agent, key.steps, key.seed, options, job.device, out)
@@ -146,19 +147,6 @@ def _generators_restored() -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             afterwards.callback(torch.set_rng_state, torch.get_rng_state())
         yield
-
-
-def _seed_global_generators(seed: int) -> None:
-    """So that an agent that draws from them does not depend on what its worker ran before."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-# Enough for one more worker's pipes and semaphores, and for the files that the driver goes on to open.
-_SPARE_DESCRIPTORS = 48
-_FOLLOW_SECONDS = 0.5
 
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job, Outcome]]:
@@ -228,25 +216,16 @@ def _serve(driver: int, shared: str) -> None:
     threading.Thread(target=follow, daemon=True).start()
 
 
-# A cluster loses workers for reasons that are no fault of the run.
-_RETRIES = 2
-_ANSWER_SECONDS = 5
-
-
 def check_ray(address: str) -> None:
     if address in ("", "local"):  # Given these, Ray would start a cluster, open to the network.
         raise InputError("--ray takes the address of a running cluster. Leave it out to use this machine.")
     if find_spec("ray") is None:
         raise InputError("--ray needs Ray. Install it with: pip install ray")
     # Ray finds `auto` by itself, and hands another scheme to the plug-in of that name.
-    if address != "auto" and ("://" not in address or address.startswith("ray://")):
-        _check_listening(address)
-
-
-def _check_listening(address: str) -> None:
-    """Where nothing listens, Ray itself would retry for minutes."""
+    if address == "auto" or ("://" in address and not address.startswith("ray://")):
+        return
     remedy = "Give the HOST:PORT that `ray start --head` printed, or leave --ray out to use this machine."
-    try:
+    try:  # Where nothing listens, Ray itself would retry for minutes.
         url = urlsplit(address if "://" in address else f"//{address}")
         if not url.hostname or not url.port:
             raise ValueError("it lacks a host or a port")

@@ -11,6 +11,7 @@ Values = dict[str, Any]  # keywords or options by name, as JSON
 Columns = dict[str, list[Any]]  # a table, by the names of its columns
 
 OTHER_RELEASE = "a release of fairrec-gym whose results differ"
+_MAIN = "__main__, or of a value that it sets"
 # What it means if these fields of two keys differ. Their values would tell a reader nothing.
 _MEANINGS = {
     "world": "other data (its world has another fingerprint)",
@@ -64,7 +65,8 @@ class RunKey(WorldKey):
             if name in _MEANINGS:
                 return _MEANINGS[name]
             if name in ("code", "env_code"):
-                words = _other_code(was, now)
+                edited = user_code.changed(was, now).replace("__main__", _MAIN)
+                words = f"another version of {edited}" if edited else None
             elif isinstance(was, dict):
                 words = _other_value(was, now)
             else:
@@ -115,11 +117,6 @@ def _without_defaults(record: RunKey | BenchmarkRun) -> Values:
         f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(record)
     }
     return {name: value for name, value in vars(record).items() if value != defaults[name]}
-
-
-def _other_code(was: user_code.Digests, now: user_code.Digests) -> str | None:
-    edited = user_code.changed(was, now).replace("__main__", "__main__, or of a value that it sets")
-    return f"another version of {edited}" if edited else None
 
 
 def _other_value(was: Values, now: Values) -> str | None:

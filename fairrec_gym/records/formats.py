@@ -9,6 +9,9 @@ from fairrec_gym.records import migrations
 from fairrec_gym.records.storage import Document, Store
 from fairrec_gym.records.user_code import Digests
 
+Checksums = dict[str, str]  # by path within a folder
+Counts = tuple[list[float], list[float]]  # each group's showings, and its hits
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -28,10 +31,6 @@ class Origin:
 
 
 _ORIGINS = Store(Origin, "Train it again.", migrations.ORIGINS)
-
-
-Checksums = dict[str, str]  # by path within a folder
-Counts = tuple[list[float], list[float]]  # each group's showings, and its hits
 
 
 @dataclass

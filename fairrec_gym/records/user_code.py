@@ -16,6 +16,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from fairrec_gym.errors import InputError
 from fairrec_gym.records.digests import bytes_digest, module_texts
 from fairrec_gym.records.migrations import is_same_code
 
@@ -30,13 +31,6 @@ class _ModuleFile(NamedTuple):
     spec: ModuleSpec | None  # a reload makes a new one
     path: Path
     text: bytes
-
-
-class FunctionSource(NamedTuple):
-    code: str  # empty if Python has not kept it
-    outer_names: list[str]
-    attributes: list[str]
-    imports: list[str]
 
 
 # An edit changes nothing in a running program, so an imported module keeps the text that it first had.
@@ -71,25 +65,16 @@ def digests(name: str) -> Digests:
     lines = script.text.splitlines()
     text = b"\n".join(b"\n".join(lines[node.lineno - 1 : node.end_lineno]) for node in definitions)
     code = "\n".join(map(ast.unparse, definitions))
-    return {"__main__": _digest("__main__", code, text)} | of_modules(_imports(tree, ""))
+    return {"__main__": _digest("__main__", code, text)} | of_modules(imports(tree))
 
 
-def function_source(function: FunctionType) -> FunctionSource:
+def function_source(function: FunctionType) -> ast.Module:
     """From its module's text as it was imported, or from its cell, which a notebook leaves in `linecache`."""
     file, line = function.__code__.co_filename, function.__code__.co_firstlineno
     module = _source(function.__globals__["__name__"])
     is_in_module = module and module.path == Path(file).absolute()
     text = module.text if module and is_in_module else "".join(linecache.getlines(file)).encode()
-    tree = ast.Module(_functions(text).get(line, []), [])
-    nodes = list(ast.walk(tree))
-    own = _names(tree, ast.Store) | {node.arg for node in nodes if isinstance(node, ast.arg)}
-    own -= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-    return FunctionSource(
-        ast.unparse(tree),
-        sorted(_names(tree, ast.Load) - own),
-        sorted({node.attr for node in nodes if isinstance(node, ast.Attribute)}),
-        list(_imports(tree, "")),
-    )
+    return ast.Module(_functions(text).get(line, []), [])
 
 
 def changed(before: Mapping[str, str], now: Mapping[str, str]) -> str:
@@ -98,9 +83,13 @@ def changed(before: Mapping[str, str], now: Mapping[str, str]) -> str:
     return ", ".join(sorted({*before, *now} - same))
 
 
-def edited_since_import(modules: Iterable[str]) -> list[str]:
-    sources = {name: _imported[name] for name in modules if name in _imported}
-    return [name for name, source in sources.items() if _code(_text(source.path)) != _code(source.text)]
+def check_as_imported(modules: Iterable[str]) -> None:
+    """A run must be of the code that its digests were made from, wherever it is made."""
+    files = {name: _imported[name] for name in modules if name in _imported}
+    if edited := [name for name, file in files.items() if _code(_text(file.path)) != _code(file.text)]:
+        raise InputError(
+            f"{', '.join(edited)} was edited after it was imported. Reload it, or restart Python."
+        )
 
 
 def own_files(modules: Iterable[str]) -> list[Path]:
@@ -125,7 +114,7 @@ def of_modules(modules: Iterable[str], own_package: str = "") -> Digests:
         waiting.append(name.rpartition(".")[0])
         if source := _source(name):
             found[name] = _digest(name, _code(source.text), source.text)
-            waiting += _imports(_parsed(source.text), source.spec.parent or "" if source.spec else "")
+            waiting += imports(_parsed(source.text), source.spec.parent or "" if source.spec else "")
     return dict(sorted(found.items()))
 
 
@@ -200,7 +189,7 @@ def _digest(module: str, code: str, text: bytes) -> str:
     return digest
 
 
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+def imports(tree: ast.AST, package: str = "") -> Iterator[str]:
     """Every name that may be a module, from imports inside functions too."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -218,15 +207,15 @@ def _definitions(script: ast.Module, name: str) -> list[ast.stmt]:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             defined.setdefault(node.name, []).append(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
-            for target in _names(node, ast.Store):
+            for target in names_in(node, ast.Store):
                 defined.setdefault(target, []).append(node)
     found, waiting = set(), [name]
     while waiting:
         for node in defined.pop(waiting.pop(), ()):
             found.add(node)
-            waiting += _names(node, ast.Load) - _names(node, ast.Store)
+            waiting += names_in(node, ast.Load) - names_in(node, ast.Store)
     return sorted(found, key=lambda node: node.lineno)
 
 
-def _names(node: ast.AST, use: type) -> set[str]:
+def names_in(node: ast.AST, use: type) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, use)}

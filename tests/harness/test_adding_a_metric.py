@@ -37,10 +37,15 @@ def test_a_tasks_own_metric_is_reported_without_the_task(tmp_path):
     before = set(gymnasium.registry)
     fairrec_gym.register_task(Counted)
     try:
-        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, out=tmp_path, workers=1)
+        chosen = {"metrics": ["most_shown"], "out": tmp_path}
+        bench("FairRec-Synthetic-Counted-v0", ["quota"], seeds=1, workers=1, **chosen)
     finally:
         for env_id in set(gymnasium.registry) - before:
             del gymnasium.registry[env_id]
     (tmp_path / "leaderboard.md").unlink()
     report(tmp_path)
     assert "Most shown" in leaderboard(tmp_path)
+    report(tmp_path, metrics=["most_shown"])
+    assert "| Agent | Most shown |\n" in leaderboard(tmp_path)
+    with pytest.raises(fairrec_gym.InputError, match=r"'least_shown' is not known.*most_shown"):
+        report(tmp_path, metrics=["least_shown"])

@@ -19,18 +19,9 @@ from fairrec_gym.records.benchmark_run import BenchmarkRun
 
 REPORT = "report.html"
 FIGURES = "figures"
-_USER_GROUP_FILES = ("user_groups.csv", "user_gaps.csv", "user_groups.md", "user_groups.tex")
-BENCH_FILES = (
-    *_USER_GROUP_FILES,
-    "results.csv",
-    "users.csv",
-    "groups.csv",
-    "items.csv",
-    "leaderboard.md",
-    "leaderboard.tex",
-    REPORT,
-    FIGURES,
-)
+_RESULTS = ("results.csv", "users.csv", "groups.csv", "items.csv", "leaderboard.md", "leaderboard.tex")
+_USER_GROUPS = ("user_groups.csv", "user_gaps.csv", "user_groups.md", "user_groups.tex")
+BENCH_FILES = (*_USER_GROUPS, *_RESULTS, REPORT, FIGURES)
 
 
 def write_bench_files(
@@ -46,17 +37,22 @@ def write_bench_files(
     grouped = {run: user_groups[run.key.env] for run in runs if run.users and run.key.env in user_groups}
     runs = [_with_user_groups(run, grouped[run]) if run in grouped else run for run in runs]
     storage.write_csv(folder / "results.csv", rows)
-    storage.write_csv(folder / "users.csv", part_rows(runs, "users"))
-    storage.write_csv(folder / "groups.csv", part_rows(runs, "groups"))
-    if any(run.items for run in runs):
-        storage.write_csv(folder / "items.csv", part_rows(runs, "items"))
+    for part in ("users", "groups", "items"):
+        if part != "items" or any(run.items for run in runs):
+            storage.write_csv(folder / f"{part}.csv", part_rows(runs, part))
     markdown = markdown_page([leaderboard_table(board, layout.metrics) for board in boards])
     latex = latex_page([layout.latex_table(board) for board in boards], layout.columns)
     storage.write(folder / "leaderboard.md", markdown)
     storage.write(folder / "leaderboard.tex", latex)
     parts = sections(runs, layout.against, user_groups)
     if grouped:
-        _write_user_groups(folder, grouped, parts, layout)
+        by_group = [section.by_user_group for section in parts if section.by_user_group]
+        tables = [table for own in by_group for table in own.tables()]
+        means = pd.concat(user_group_rows(run, groups) for run, groups in grouped.items())
+        storage.write_csv(folder / "user_groups.csv", means)
+        storage.write_csv(folder / "user_gaps.csv", pd.concat(own.gap_rows() for own in by_group))
+        storage.write(folder / "user_groups.md", markdown_page(tables))
+        storage.write(folder / "user_groups.tex", latex_page(tables, layout.columns))
     storage.write(folder / REPORT, report_page(parts, failures, len(rows)))
     for section in parts:
         if section.is_main:
@@ -65,18 +61,6 @@ def write_bench_files(
 
 def _with_user_groups(run: BenchmarkRun, groups: UserGroups) -> BenchmarkRun:
     return replace(run, users=run.users | {"user_group": groups.labels(run.users["user"])})
-
-
-def _write_user_groups(
-    folder: Path, runs: Mapping[BenchmarkRun, UserGroups], parts: Sequence[Section], layout: Layout
-) -> None:
-    grouped = [section.by_user_group for section in parts if section.by_user_group]
-    tables = [table for own in grouped for table in own.tables()]
-    means, gaps, markdown, latex = (folder / name for name in _USER_GROUP_FILES)
-    storage.write_csv(means, pd.concat(user_group_rows(run, groups) for run, groups in runs.items()))
-    storage.write_csv(gaps, pd.concat(own.gap_rows() for own in grouped))
-    storage.write(markdown, markdown_page(tables))
-    storage.write(latex, latex_page(tables, layout.columns))
 
 
 def write_figures(folder: Path, section: Section) -> None:

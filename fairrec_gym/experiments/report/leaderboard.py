@@ -1,10 +1,10 @@
-"""The agents of one environment, ranked."""
+"""The agents of one environment, ranked by their means over worlds, with 95% Student-t intervals."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,9 +17,11 @@ from scipy.special import stdtrit
 from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.experiments.report.rows import EFFORT, PLACE
-from fairrec_gym.experiments.report.variants import name_and_value
 from fairrec_gym.harness.bound import keeps_bound
 from fairrec_gym.harness.metrics import METRICS
+
+REFERENCE = "quota"
+PUBLISHED_MARK = "†"
 
 
 def t_quantile(worlds: int) -> float:
@@ -59,81 +61,39 @@ class Estimate:
         return f"{self.mean:{'+' * signed}z.{digits}f}{margin}{unit}"
 
 
-REFERENCE = "quota"
-PUBLISHED_MARK = "†"
-
-
-@dataclass(frozen=True, eq=False)
 class Leaderboard:
-    rows: pd.DataFrame  # of results.csv, for one environment and one setting
-    against: str = REFERENCE  # the row that differences are paired with, if it is among them
+    def __init__(self, rows: pd.DataFrame, against: str = REFERENCE) -> None:
+        """`rows` are those of results.csv for one environment and one setting.
 
-    @property
-    def env(self) -> str:
-        return self.rows["env"].iloc[0]
+        Differences are paired with the row `against`, if it is among them.
+        """
+        self.rows, self.against = rows, against
+        self._by_seed = {str(agent): runs.set_index("seed") for agent, runs in rows.groupby("agent")}
+        first = rows.iloc[0]
+        self.env: str = first["env"]
+        self.setting: str = first["setting"]  # the varied keyword and its value, or nothing
+        self.place = self.env, self.setting
+        name, _, value = self.setting.partition("=")
+        self.title = f"{self.env}, {name.replace('_', ' ')} {value}" if self.setting else self.env
+        self.is_synthetic = self.env.startswith("FairRec-Synthetic-")  # Even its logged answers are made up.
 
-    @property
-    def setting(self) -> str:
-        """The varied keyword and its value, or nothing."""
-        return self.rows["setting"].iloc[0]
+        # The runs store the task's own metrics, so the task need not be installed.
+        stored = rows["task_metrics"].dropna().iloc[0] if self.has("task_metrics") else "{}"
+        self.metrics = METRICS | {name: Metric(**labels) for name, labels in json.loads(stored).items()}
+        self.ranking = [name for name, metric in self.metrics.items() if metric.sign]  # with a better end
+        self.bound = float(first["bound"]) if self.has("bound") else None
+        self.ranked_by = "return" if self.bound is None else "precision"
+        self.fairness: str = first["fairness_metric"] if self.bound is None else "cost"
 
-    @property
-    def place(self) -> tuple[str, str]:
-        return self.env, self.setting
-
-    @property
-    def title(self) -> str:
-        name, value = name_and_value(self.setting)
-        return f"{self.env}, {name.replace('_', ' ')} {value}" if self.setting else self.env
+        self.hidden_readers = self.marked("reads_hidden")  # They are references, and are not ranked.
+        self.published = self.marked("published")
+        self.offline = self.marked("offline")
 
     @cached_property
     def reference(self) -> str:
         if self.against in self._by_seed:
             return self.against
         return task_of(self.env).reference_agent if self.env in gymnasium.registry else REFERENCE
-
-    @cached_property
-    def metrics(self) -> dict[str, Metric]:
-        """The table of metrics, and the task's own as its runs stored them: it need not be installed."""
-        stored = self.rows["task_metrics"].dropna().iloc[0] if self.has("task_metrics") else "{}"
-        return METRICS | {name: Metric(**labels) for name, labels in json.loads(stored).items()}
-
-    @property
-    def ranking(self) -> list[str]:
-        """The metrics for which one value is better than another."""
-        return [name for name, metric in self.metrics.items() if metric.sign]
-
-    @cached_property
-    def bound(self) -> float | None:
-        return float(self.rows["bound"].iloc[0]) if self.has("bound") else None
-
-    @property
-    def ranked_by(self) -> str:
-        return "return" if self.bound is None else "precision"
-
-    @property
-    def fairness(self) -> str:
-        """The metric that fairness is judged by."""
-        return self.rows["fairness_metric"].iloc[0] if self.bound is None else "cost"
-
-    @property
-    def is_synthetic(self) -> bool:
-        """Whether even the logged answers are made up."""
-        return self.env.startswith("FairRec-Synthetic-")
-
-    @cached_property
-    def hidden_readers(self) -> set[str]:
-        """The agents that read hidden data. They are references, and are not ranked."""
-        return self.marked("reads_hidden")
-
-    @cached_property
-    def published(self) -> set[str]:
-        """The agents with a row that came with the package."""
-        return self.marked("published")
-
-    @cached_property
-    def offline(self) -> set[str]:
-        return self.marked("offline")
 
     @cached_property
     def over_bound(self) -> set[str]:
@@ -218,19 +178,21 @@ class Leaderboard:
             )
             for agent in self.rivals
         }
-        return sorted(pareto_front(points), key=points.__getitem__)
+        front = [
+            agent
+            for agent, (x, y) in points.items()
+            if not any(u >= x and v >= y and (u, v) != (x, y) for u, v in points.values())
+        ]
+        return sorted(front, key=points.__getitem__)
 
     def summary(self) -> list[dict[str, object]]:
         """For each agent, every metric's mean, margin and paired difference."""
+        place = {name: self.rows[name].iloc[0] for name in (*PLACE, "fairness_metric")}
         return [
-            {name: self.rows[name].iloc[0] for name in (*PLACE, "fairness_metric")}
-            | {
-                "agent": agent,
-                "reads_hidden": agent in self.hidden_readers,
-                "published": agent in self.published,
-                "offline": agent in self.offline,
-                "over_bound": agent in self.over_bound,
-            }
+            place
+            | {"agent": agent}
+            | {mark: agent in self.marked(mark) for mark in ("reads_hidden", "published", "offline")}
+            | {"over_bound": agent in self.over_bound}
             | {metric: vars(self.estimate(agent, metric)) for metric in self.ranking if self.has(metric)}
             | {name: self.mean(agent, name) for name in (*EFFORT, "real_share")}
             | {f"{self.ranked_by}_vs_{self.reference}": vars(self.difference(agent))}
@@ -242,19 +204,6 @@ class Leaderboard:
         behind = math.inf if math.isnan(lead) else -sign * lead
         mean = self.estimate(agent, metric).mean
         return agent in self.hidden_readers, agent in self.over_bound, behind, -sign * mean, agent
-
-    @cached_property
-    def _by_seed(self) -> dict[str, pd.DataFrame]:
-        return {str(agent): runs.set_index("seed") for agent, runs in self.rows.groupby("agent")}
-
-
-def pareto_front(points: Mapping[str, tuple[float, float]]) -> list[str]:
-    """Higher is better on both axes."""
-    return [
-        name
-        for name, (x, y) in points.items()
-        if not any(u >= x and v >= y and (u, v) != (x, y) for u, v in points.values())
-    ]
 
 
 def leaderboards(rows: pd.DataFrame, against: str = REFERENCE) -> list[Leaderboard]:

@@ -8,11 +8,9 @@ from fairrec_gym.errors import check_choice
 from fairrec_gym.experiments.report.leaderboard import PUBLISHED_MARK, REFERENCE, Leaderboard
 from fairrec_gym.experiments.report.rows import EFFORT
 from fairrec_gym.experiments.report.tables import Best, Table
-from fairrec_gym.harness.metrics import METRICS
 from fairrec_gym.world.sampling import FEW_TEST_USERS
 
 LEAD = "lead"  # the column of the paired difference from the reference
-_NOT_RECORDED = "not recorded"
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,6 @@ class Layout:
 
     def __post_init__(self) -> None:
         check_choice("latex_columns", self.columns, (1, 2))
-        for metric in self.metrics:
-            check_choice("metric", metric, (*METRICS, LEAD))
 
     def latex_table(self, board: Leaderboard) -> Table:
         left_out = (LEAD, "worst_off", "real_share") if self.columns == 1 else ()
@@ -62,13 +58,8 @@ def leaderboard_table(
 
 
 def effort_table(board: Leaderboard) -> Table:
-    rows = [
-        [
-            board.name(agent),
-            *(_number(board.mean(agent, name), int(name == "cpu_seconds")) for name in EFFORT),
-        ]
-        for agent in board.agents
-    ]
+    digits = dict.fromkeys(EFFORT, 0) | {"cpu_seconds": 1}
+    rows = [[board.name(a), *(_number(board.mean(a, n), digits[n]) for n in EFFORT)] for a in board.agents]
     header = ["Agent", "Training steps", "Validation steps", "CPU seconds"]
     note = "Means over worlds, with every environment and subprocess counted."
     return Table(f"{board.title}: what training took", header, rows, [note])
@@ -81,7 +72,7 @@ def _has(board: Leaderboard, column: str) -> bool:
 
 
 def _number(value: float, digits: int) -> str:
-    return _NOT_RECORDED if math.isnan(value) else f"{value:,.{digits}f}"
+    return "not recorded" if math.isnan(value) else f"{value:,.{digits}f}"
 
 
 def _column(board: Leaderboard, agents: list[str], name: str) -> tuple[str, list[str]]:

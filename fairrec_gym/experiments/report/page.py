@@ -1,8 +1,8 @@
-"""report.html: one file, which loads nothing."""
+"""report.html, one file which loads nothing: each leaderboard with its plots, and how to repeat it."""
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jinja2
@@ -20,17 +20,9 @@ from fairrec_gym.experiments.report.leaderboard import (
     t_quantile,
 )
 from fairrec_gym.experiments.report.leaderboard_tables import effort_table, leaderboard_table
-from fairrec_gym.experiments.report.plots import (
-    Curve,
-    curve_table,
-    curves,
-    exposure_by_merit,
-    over_the_episode,
-)
-from fairrec_gym.experiments.report.rows import run_rows
+from fairrec_gym.experiments.report.rows import run_rows, typed, variant_text
 from fairrec_gym.experiments.report.tables import Best, Table, visit_columns
 from fairrec_gym.experiments.report.user_groups import ByUserGroup
-from fairrec_gym.experiments.report.variants import name_and_value, typed, variant_text
 from fairrec_gym.harness.metrics import METRICS
 from fairrec_gym.records.benchmark_run import BenchmarkRun, Values
 
@@ -40,29 +32,12 @@ class Section:
     """A leaderboard, and all that the report shows of it."""
 
     board: Leaderboard
-    others: list[Leaderboard]  # its environment under each value of a varied keyword
-    records: list[BenchmarkRun]  # by rank and seed
     is_main: bool  # Beside a plain leaderboard, the page shows a varied keyword only as a curve.
-    draws_others: bool  # The curves through them are drawn once for an environment.
-    user_groups: UserGroups | None
-
-    @cached_property
-    def runs(self) -> plots.Runs:
-        """Of the agents that were run here. A published row has only its summary."""
-        runs: dict[str, list[BenchmarkRun]] = {}
-        for record in self.records:
-            if not record.published:
-                runs.setdefault(record.key.label, []).append(record)
-        return runs
-
-    @cached_property
-    def curves(self) -> dict[str, list[Curve]]:
-        return curves(self.board, self.others if self.draws_others else [])
-
-    @cached_property
-    def by_user_group(self) -> ByUserGroup | None:
-        groups = self.user_groups
-        return ByUserGroup(self.board, self.runs, groups) if groups and self.runs else None
+    settings: list[str]  # the varied ones of its environment
+    records: list[BenchmarkRun]  # by rank and seed
+    runs: plots.Runs  # of the agents that were run here. A published row has only its summary.
+    curves: dict[str, list[plots.Curve]]
+    by_user_group: ByUserGroup | None
 
     @cached_property
     def plots(self) -> dict[str, Plot]:
@@ -78,8 +53,8 @@ class Section:
             drawn["exposure"] = plots.group_exposure(board, runs)
             drawn["coverage"] = plots.catalogue_coverage(board, runs)
             if all(run.items for run in made):
-                drawn["merit"] = exposure_by_merit(board, runs)
-                drawn["episode"] = over_the_episode(board, runs)
+                drawn["merit"] = plots.exposure_by_merit(board, runs)
+                drawn["episode"] = plots.over_the_episode(board, runs)
         drawn["precision-by-eta"] = plots.precision_by_eta(board)
         if self.by_user_group:
             drawn["user-groups"] = self.by_user_group.plot()
@@ -87,7 +62,7 @@ class Section:
 
 
 def sections(
-    records: Sequence[BenchmarkRun], against: str = REFERENCE, groups: Mapping[str, UserGroups] | None = None
+    records: Sequence[BenchmarkRun], against: str = REFERENCE, groups: Mapping[str, UserGroups] = {}
 ) -> list[Section]:
     """One for each leaderboard. `groups` are those of users, by environment."""
     boards = leaderboards(run_rows(records), against)
@@ -96,10 +71,16 @@ def sections(
     for board in boards:
         own = [r for r in records if (r.key.env, variant_text(r.key.setting)) == board.place]
         own.sort(key=lambda run: (board.agents.index(run.key.label), run.key.seed))
+        runs: dict[str, list[BenchmarkRun]] = {}
+        for run in own:
+            if not run.published:
+                runs.setdefault(run.key.label, []).append(run)
         others = [other for other in boards if other.env == board.env and other.setting]
+        # The curves through them are drawn once for an environment.
         is_first = board is next(other for other in main if other.env == board.env)
-        draws_others = is_first and others != [board]
-        found.append(Section(board, others, own, board in main, draws_others, (groups or {}).get(board.env)))
+        curves = plots.curves(board, others if is_first and others != [board] else [])
+        by_group = ByUserGroup(board, runs, groups[board.env]) if runs and board.env in groups else None
+        found.append(Section(board, board in main, [o.setting for o in others], own, runs, curves, by_group))
     return found
 
 
@@ -108,12 +89,24 @@ def repeat_command(runs: Sequence[BenchmarkRun], settings: Sequence[str], agains
     key = runs[0].key
     given = {name: value for run in runs for name, value in run.given.items()}
     seeds = 1 + max(run.key.seed for run in runs)
-    agents, options, varied = _agents(runs)
-    for name, value in map(name_and_value, settings):
+    agents: dict[str, str] = {}  # the words of --agents
+    options: Values = {}
+    varied: dict[str, dict[str, None]] = {}
+    for run in runs:
+        label = run.key.plain_label
+        agents[label] = label if label == run.key.agent else f"{label}={run.key.agent}"
+        for name, value in run.given_options.items():
+            if name in run.key.variant:
+                varied.setdefault(f"{label}.{name}", {})[typed(value)] = None
+            else:
+                options[f"{label}.{name}"] = value
+    for target in options.keys() & varied.keys():  # It was fixed in one call, and varied in another.
+        varied[target][typed(options.pop(target))] = None
+    for name, _, value in (setting.partition("=") for setting in settings):
         varied.setdefault(name, {} if key.setting else {"none": None})[value] = None
     module = key.keywords["task"].rpartition(":")[0]  # A user's task is registered by importing it.
     env = f"{module}:{key.env}" if module else key.env
-    words = ["fairrec", "bench", "--env", env, "--agents", ",".join(agents)]
+    words = ["fairrec", "bench", "--env", env, "--agents", ",".join(agents.values())]
     words += ["--seeds", str(seeds), "--steps", str(key.steps)]
     for name, value in given.items():
         words += ["--set", f"{name}={typed(value)}"]
@@ -147,34 +140,6 @@ def settings_table(runs: Sequence[BenchmarkRun]) -> Table:
     return Table("Settings and versions", ["Setting", "Value"], list(rows.items()), labels=2)
 
 
-def _agents(runs: Sequence[BenchmarkRun]) -> tuple[list[str], Values, dict[str, dict[str, None]]]:
-    """The words of --agents, the value of each --option, and the values of each --vary."""
-    agents: dict[str, str] = {}
-    options: Values = {}
-    varied: dict[str, dict[str, None]] = {}
-    for run in runs:
-        key, label = run.key, run.key.plain_label
-        agents[label] = label if label == key.agent else f"{label}={key.agent}"
-        for name, value in run.given_options.items():
-            if name in key.variant:
-                varied.setdefault(f"{label}.{name}", {})[typed(value)] = None
-            else:
-                options[f"{label}.{name}"] = value
-    for target in options.keys() & varied.keys():  # It was fixed in one call, and varied in another.
-        varied[target][typed(options.pop(target))] = None
-    return list(agents.values()), options, varied
-
-
-# The columns of a run's groups that get a table each: its title, and its digits.
-_WITHIN_GROUPS = {
-    "effective_items": ("Effective items", 1),
-    **{
-        name: (METRICS[name].title, METRICS[name].digits)
-        for name in ("distinct_items", "precision", "real_share")
-    },
-}
-
-
 def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: int) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fairrec_gym.experiments.report", "."),
@@ -183,45 +148,16 @@ def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: 
         trim_blocks=True,
     )
     templates.tests["best"] = lambda cell: isinstance(cell, Best)
+    makers = (repeat_command, settings_table, exposure_shares, within_groups, sample_table)
+    for maker in (*makers, leaderboard_table, effort_table, plots.curve_table):
+        templates.filters[maker.__name__] = maker
+    shown = [section for section in sections if section.is_main]
+    page = templates.get_template("page.html.jinja")
     with plain_look():
-        parts = [_section(section) for section in sections if section.is_main]
-    return templates.get_template("page.html.jinja").render(sections=parts, failures=failures, runs=runs)
+        return page.render(sections=shown, failures=failures, runs=runs, named_groups=plots.NAMED_GROUPS)
 
 
-def _section(section: Section) -> dict[str, object]:
-    board, runs = section.board, section.runs
-    shown: dict[str, object] = {
-        "board": board,
-        "fairness": board.metrics[board.fairness].title,
-        "images": {name: plot.data_url() for name, plot in section.plots.items()},
-        "varied": {name: curve_table(board, curves) for name, curves in section.curves.items()},
-        "user_groups": section.by_user_group.tables() if section.by_user_group else [],
-        "leaderboard": leaderboard_table(board),
-        "effort": effort_table(board),
-        "played": list(runs),
-        "command": repeat_command(
-            section.records, [other.setting for other in section.others], board.reference
-        ),
-        "settings": settings_table(section.records),
-    }
-    if not runs:
-        return shown
-    return shown | {
-        "many_groups": len(plots.any_run(runs).groups["group"]) > plots.NAMED_GROUPS,
-        "exposure": _exposure(runs),
-        "within_groups": _within_groups(board, runs),
-        "compared": _first_compared(list(runs), board.reference),
-        "samples": {agent: _sample_table(own[0]) for agent, own in runs.items()},
-    }
-
-
-def _first_compared(agents: list[str], reference: str) -> tuple[str, str]:
-    """The reference, and the best of the others."""
-    before = reference if reference in agents else agents[-1]
-    return before, next((agent for agent in agents if agent != before), before)
-
-
-def _exposure(runs: plots.Runs) -> dict[str, object]:
+def exposure_shares(runs: plots.Runs) -> dict[str, object]:
     """For the page's script, which compares any two agents. Shares are in percent, by seed and group."""
     every = [run for own in runs.values() for run in own]
 
@@ -236,7 +172,7 @@ def _exposure(runs: plots.Runs) -> dict[str, object]:
     }
 
 
-def _within_groups(board: Leaderboard, runs: plots.Runs) -> dict[str, Table]:
+def within_groups(board: Leaderboard, runs: plots.Runs) -> dict[str, Table]:
     """Each has a row for each group, since there may be a thousand."""
     by_agent = {
         board.name(agent): pd.concat(pd.DataFrame(run.groups) for run in own)
@@ -247,17 +183,19 @@ def _within_groups(board: Leaderboard, runs: plots.Runs) -> dict[str, Table]:
     items = next(iter(by_agent.values()))["items"]
     note = "Means over worlds; n/a if the group was never shown, or this was not recorded."
     tables = {}
-    for column, (title, digits) in _WITHIN_GROUPS.items():
+    effective = replace(METRICS["distinct_items"], title="Effective items", digits=1)
+    shown = {name: METRICS[name] for name in ("distinct_items", "precision", "real_share")}
+    for column, metric in ({"effective_items": effective} | shown).items():
         means = pd.DataFrame({agent: own.get(column, np.nan) for agent, own in by_agent.items()}, items.index)
         if means.isna().all(axis=None) or (column == "real_share" and board.is_synthetic):
             continue
-        cells = means.map(f"{{:.{digits}f}}".format).where(means.notna(), "n/a")
+        cells = means.map(f"{{:.{metric.digits}f}}".format).where(means.notna(), "n/a")
         rows = [[group, f"{items[group]:,.0f}", *row] for group, *row in cells.itertuples()]
-        tables[column] = Table(title, ["Group", "Its items", *by_agent], rows, [note])
+        tables[column] = Table(metric.title, ["Group", "Its items", *by_agent], rows, [note])
     return tables
 
 
-def _sample_table(run: BenchmarkRun) -> Table:
+def sample_table(run: BenchmarkRun) -> Table:
     steps = run.sample
     cells = visit_columns(steps)
     order = sorted(cells, key=lambda name: name in ("rating", "hit", "reward"))  # The figures come last.

@@ -1,10 +1,7 @@
-"""The report's plots. Call them inside `plain_look()`."""
-
-from __future__ import annotations
+"""The report's plots, and the curves through a varied option or keyword. Draw inside `plain_look()`."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +14,20 @@ from pandas.api.typing import DataFrameGroupBy
 from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.experiments.report.drawing import WIDTH, Plot, canvas, label, row_label, style
 from fairrec_gym.experiments.report.leaderboard import REFERENCE, Estimate, Leaderboard
-from fairrec_gym.experiments.report.rows import part_rows
+from fairrec_gym.experiments.report.rows import part_rows, variant_order
 from fairrec_gym.experiments.report.tables import Table
-from fairrec_gym.experiments.report.variants import name_and_value, variant_order
 from fairrec_gym.harness.metrics import TERCILES
 from fairrec_gym.harness.registry import is_ours
 from fairrec_gym.records.benchmark_run import BenchmarkRun
+
+Runs = Mapping[str, Sequence[BenchmarkRun]]  # each agent's runs, in the leaderboard's order
+
+NAMED_GROUPS = 12  # More would not fit on an axis.
+_CROWD = 7
+_LABELLED_CURVES = 3  # With more, their points' values would hide each other.
+_SCALARS_IN_A_ROW = 3
+_MOST_SCALARS = 12
+_PANELS_IN_A_ROW = 5
 
 
 class Point(NamedTuple):
@@ -34,8 +39,7 @@ class Point(NamedTuple):
         return self.board.estimate(self.agent, metric)
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(NamedTuple):
     label: str
     name: str  # of the option or keyword
     points: list[Point]  # by rising value
@@ -50,7 +54,7 @@ def curves(board: Leaderboard, others: Sequence[Leaderboard]) -> dict[str, list[
     points: dict[tuple[str, str], dict[str, Point]] = {}
 
     def add(label: str, variant: str, source: Leaderboard, agent: str) -> None:
-        name, value = name_and_value(variant)
+        name, _, value = variant.partition("=")
         points.setdefault((name, label), {})[variant] = Point(value, source, agent)
 
     for agent in board.agents:
@@ -66,15 +70,6 @@ def curves(board: Leaderboard, others: Sequence[Leaderboard]) -> dict[str, list[
     return by_name
 
 
-def curve_rows(board: Leaderboard, drawn: Sequence[Curve]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"agent": curve.label, "varied": curve.name, "value": point.value}
-        | point.board.means(point.agent, curve.metrics(board))
-        for curve in drawn
-        for point in curve.points
-    )
-
-
 def curve_table(board: Leaderboard, drawn: Sequence[Curve]) -> Table:
     metrics = drawn[0].metrics(board)
     rows = [
@@ -85,15 +80,6 @@ def curve_table(board: Leaderboard, drawn: Sequence[Curve]) -> Table:
     header = ["Agent", drawn[0].name, *(board.metrics[metric].title for metric in metrics)]
     note = "Return is scored with each user's eta, whichever reward the agent trained on."
     return Table(f"{board.title}: varying {drawn[0].name}", header, rows, [note])
-
-
-Runs = Mapping[str, Sequence[BenchmarkRun]]  # each agent's runs, in the leaderboard's order
-
-NAMED_GROUPS = 12  # More would not fit on an axis.
-_CROWD = 7
-_LABELLED_CURVES = 3  # With more, their points' values would hide each other.
-_SCALARS_IN_A_ROW = 3
-_MOST_SCALARS = 12
 
 
 def precision_and_fairness(board: Leaderboard) -> Plot:
@@ -147,8 +133,12 @@ def varied(board: Leaderboard, curves: Sequence[Curve]) -> Plot:
     line.set(xlabel=label(name), ylabel=board.metrics[score].title)
     names = [label(curve.label, 40) for curve in curves] + [row_label(board, agent) for agent in beside]
     figure.legend(handles, names, loc="outside right upper")
-    data = pd.concat([curve_rows(board, curves), _means(board, beside, metrics)], ignore_index=True)
-    return Plot(figure, data)
+    data = pd.DataFrame(
+        {"agent": curve.label, "varied": name, "value": point.value} | point.board.means(point.agent, metrics)
+        for curve in curves
+        for point in curve.points
+    )
+    return Plot(figure, pd.concat([data, _means(board, beside, metrics)], ignore_index=True))
 
 
 def _beside(board: Leaderboard, curves: Sequence[Curve]) -> list[str]:
@@ -196,7 +186,7 @@ def logged_scalars(board: Leaderboard, runs: Runs, whose: str) -> Plot:
     data = _band(points.groupby(["agent", "scalar", "steps"]), "value").reset_index()
     names = list(points["scalar"].unique())[:_MOST_SCALARS]
     columns = min(len(names), _SCALARS_IN_A_ROW)
-    rows = -(-len(names) // columns)
+    rows = math.ceil(len(names) / columns)
     figure = canvas(board, agents, 1 + 1.8 * rows, marker="")
     for place, name in enumerate(names, 1):
         axes = figure.add_subplot(rows, columns, place, title=label(name))
@@ -210,22 +200,19 @@ def logged_scalars(board: Leaderboard, runs: Runs, whose: str) -> Plot:
 
 
 def group_exposure(board: Leaderboard, runs: Runs) -> Plot:
-    names = any_run(runs).groups["group"]
-    data = pd.concat(
-        pd.DataFrame(
-            {"agent": agent, "group": names} | {c: _mean_by_group(own, c) for c in ("target", "exposure")}
-        )
-        for agent, own in runs.items()
-    )
+    every = [run for own in runs.values() for run in own]
+    names = every[0].groups["group"]
+    means = {agent: {c: _mean_by_group(runs[agent], c) for c in ("target", "exposure")} for agent in runs}
+    data = pd.concat(pd.DataFrame({"agent": agent, "group": names} | own) for agent, own in means.items())
     if len(names) > NAMED_GROUPS:
-        return Plot(_exposure_profiles(board, runs), data)
+        return Plot(_exposure_profiles(board, data), data)
     figure = canvas(board, list(runs), linestyle="")
     axes, places = figure.subplots(), np.arange(len(names))
-    targets = _mean_by_group([run for own in runs.values() for run in own], "target")
-    axes.bar(places, targets, 0.84, color="#e4e8ee")
+    axes.bar(places, _mean_by_group(every, "target"), 0.84, color="#e4e8ee")
     for agent, offset in zip(runs, np.linspace(-0.42, 0.42, len(runs) + 2)[1:-1], strict=True):
-        look = style(board, agent, linestyle="", clip_on=False)
-        axes.plot(places + offset, _mean_by_group(runs[agent], "exposure"), **look)
+        axes.plot(
+            places + offset, means[agent]["exposure"], **style(board, agent, linestyle="", clip_on=False)
+        )
     slant = {"rotation": 25, "ha": "right"} if len(names) * max(map(len, names)) > 70 else {}
     axes.set_xticks(places, map(label, names), **slant)  # type: ignore[arg-type]
     axes.set_ylabel("Share of exposure")
@@ -237,7 +224,7 @@ def group_exposure(board: Leaderboard, runs: Runs) -> Plot:
 def catalogue_coverage(board: Leaderboard, runs: Runs) -> Plot:
     figure = canvas(board, list(runs), marker="")
     axes, frames = figure.subplots(), []
-    items = sum(any_run(runs).groups["items"])
+    items = sum(next(iter(runs.values()))[0].groups["items"])
     ranks = np.unique(np.geomspace(1, items, 120).round()).astype(int)
     for agent, own in runs.items():
         shares = np.mean([top_shares(run.item_counts, ranks) for run in own], axis=0)
@@ -269,10 +256,6 @@ def _means(board: Leaderboard, agents: Sequence[str], metrics: Sequence[str]) ->
     return pd.DataFrame({"agent": agent} | board.means(agent, metrics) for agent in agents)
 
 
-def any_run(runs: Runs) -> BenchmarkRun:
-    return next(iter(runs.values()))[0]
-
-
 def _band(groups: DataFrameGroupBy, column: str) -> pd.DataFrame:
     """Over worlds."""
     return groups.agg(mean=(column, "mean"), lowest=(column, "min"), highest=(column, "max"))
@@ -289,26 +272,23 @@ def draw_front(axes: Axes, board: Leaderboard, agents: Sequence[str], title: str
         look = style(board, agent, linestyle="")
         axes.plot(x.mean, y.mean, **look)
         if x.worlds > 1:
-            axes.errorbar(
-                x.mean, y.mean, y.margin, x.margin, "none", ecolor=look["color"], lw=0.8, alpha=0.45
-            )
+            bars = {"ecolor": look["color"], "lw": 0.8, "alpha": 0.45}
+            axes.errorbar(x.mean, y.mean, y.margin, x.margin, "none", **bars)
     # Fixed here, since the front may lead out of an enlarged panel.
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    front = [
-        [board.estimate(a, metric).mean for a in board.front()] for metric in (board.fairness, "precision")
-    ]
+    front = [[board.estimate(a, name).mean for a in board.front()] for name in (board.fairness, "precision")]
     axes.plot(*front, "o-", color="#f6dd8b", linewidth=5, markersize=15, zorder=1)
     _trade_off_axes(axes, board.metrics[board.fairness], title)
     if board.bound is not None:
         axes.axvline(board.bound, color="black", linewidth=0.6)
 
 
-def _exposure_profiles(board: Leaderboard, runs: Runs) -> Figure:
-    figure = canvas(board, list(runs), marker="")
+def _exposure_profiles(board: Leaderboard, data: pd.DataFrame) -> Figure:
+    figure = canvas(board, list(data["agent"].unique()), marker="")
     axes = figure.subplots()
-    for agent in runs:
-        ratios = _mean_by_group(runs[agent], "exposure") / _mean_by_group(runs[agent], "target")
-        axes.plot(np.arange(1, len(ratios) + 1), np.sort(ratios)[::-1], **style(board, agent, marker=""))
+    for agent, own in data.groupby("agent", sort=False):
+        ratios = np.sort(own["exposure"] / own["target"])[::-1]
+        axes.plot(np.arange(1, len(ratios) + 1), ratios, **style(board, str(agent), marker=""))
     axes.axhline(1, color="#e4e8ee", linewidth=7, zorder=1)
     axes.set_yscale("symlog", linthresh=1, subs=[2, 5])
     axes.set(xlabel="Groups, from each agent's most favoured", ylabel="Exposure / target")
@@ -326,9 +306,6 @@ def _trade_off_axes(axes: Axes, fairness: Metric, title: str = "") -> None:
     axes.set(title=title, xlabel=f"{fairness.title} (fairer to the right)", ylabel="Precision")
     axes.xaxis.set_inverted(fairness.sign < 0)
     axes.locator_params(axis="x", nbins=5)
-
-
-_PANELS_IN_A_ROW = 5
 
 
 def exposure_by_merit(board: Leaderboard, runs: Runs) -> Plot:

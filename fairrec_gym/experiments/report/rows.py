@@ -1,12 +1,12 @@
-"""The records of finished runs as flat tables."""
+"""Finished runs as flat tables. What is varied stands there as `name=value`, as `--set` reads it back."""
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
-from fairrec_gym.experiments.report.variants import variant_order, variant_text
 from fairrec_gym.records.benchmark_run import BenchmarkRun, RunKey, Values
 
 PLACE = ("env", "fairness_weight", "setting")  # the columns that name a leaderboard
@@ -22,11 +22,13 @@ FACTS = (
 )
 _MARKS = ("variant_of", "variant", "published", "offline", "missed_bound", "device", "task_metrics")
 _ORIGIN = ("protocol", "bound", "steps", "world", "version", "results_version", "keywords", "options")
+# Text that --set reads back as itself.
+_BARE = re.compile(r"(?!(true|false|none|null|nan|infinity)\Z)[a-z_][\w.-]*", re.IGNORECASE)
 
 
 def run_rows(runs: Sequence[BenchmarkRun]) -> pd.DataFrame:
     """A row for each run."""
-    rows = [_row(run) for run in sorted(runs, key=lambda run: _order(run.key))]
+    rows = [_row(run) for run in sorted(runs, key=_order)]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=RUN)
     first = [*RUN, *metric_columns(frame.columns)]
     return frame[[*first, *(name for name in frame if name not in first)]]
@@ -53,8 +55,8 @@ def run_columns(key: RunKey) -> dict[str, object]:
     return dict(zip(RUN, values, strict=True))
 
 
-def _order(key: RunKey) -> tuple[object, ...]:
-    return key.env, variant_order(variant_text(key.setting)), key.label, key.seed
+def _order(run: BenchmarkRun) -> tuple[object, ...]:
+    return run.key.env, variant_order(variant_text(run.key.setting)), run.key.label, run.key.seed
 
 
 def _row(run: BenchmarkRun) -> dict[str, object]:
@@ -84,3 +86,24 @@ def _row(run: BenchmarkRun) -> dict[str, object]:
 
 def _number(value: float | None) -> float:
     return math.nan if value is None else value
+
+
+def typed(value: object) -> str:
+    if isinstance(value, str) and _BARE.fullmatch(value):
+        return value
+    return "none" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def variant_text(varied: Mapping[str, object]) -> str:
+    """Empty if nothing is varied. 1 and 1.0 are the same variant."""
+    whole = {name: int(v) for name, v in varied.items() if isinstance(v, float) and v.is_integer()}
+    return ", ".join(f"{name}={typed(value)}" for name, value in {**varied, **whole}.items())
+
+
+def variant_order(text: str) -> tuple[str, float, str]:
+    """By name, then numbers by size, then other values."""
+    name, _, value = text.partition("=")
+    try:
+        return name, float(value), value
+    except ValueError:
+        return name, math.inf, value
