@@ -86,10 +86,9 @@ def changed(before: Mapping[str, str], now: Mapping[str, str]) -> str:
 def check_as_imported(modules: Iterable[str]) -> None:
     """A run must be of the code that its digests were made from, wherever it is made."""
     files = {name: _imported[name] for name in modules if name in _imported}
-    if edited := [name for name, file in files.items() if _code(_text(file.path)) != _code(file.text)]:
-        raise InputError(
-            f"{', '.join(edited)} was edited after it was imported. Reload it, or restart Python."
-        )
+    edited = ", ".join(name for name, file in files.items() if _code(_text(file.path)) != _code(file.text))
+    if edited:
+        raise InputError(f"{edited} was edited after it was imported. Reload it, or restart Python.")
 
 
 def own_files(modules: Iterable[str]) -> list[Path]:

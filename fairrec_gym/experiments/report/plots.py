@@ -210,9 +210,8 @@ def group_exposure(board: Leaderboard, runs: Runs) -> Plot:
     axes, places = figure.subplots(), np.arange(len(names))
     axes.bar(places, _mean_by_group(every, "target"), 0.84, color="#e4e8ee")
     for agent, offset in zip(runs, np.linspace(-0.42, 0.42, len(runs) + 2)[1:-1], strict=True):
-        axes.plot(
-            places + offset, means[agent]["exposure"], **style(board, agent, linestyle="", clip_on=False)
-        )
+        look = style(board, agent, linestyle="", clip_on=False)
+        axes.plot(places + offset, means[agent]["exposure"], **look)
     slant = {"rotation": 25, "ha": "right"} if len(names) * max(map(len, names)) > 70 else {}
     axes.set_xticks(places, map(label, names), **slant)  # type: ignore[arg-type]
     axes.set_ylabel("Share of exposure")

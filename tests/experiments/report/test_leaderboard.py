@@ -126,8 +126,8 @@ def test_notes_tell_of_users_left_out_and_of_groups_that_a_visit_cannot_reach():
         return " ".join(leaderboard_table(Leaderboard(runs("quota", [1, 2], **columns))).notes)
 
     assert "Up to 398 of" in notes(users_left_out=[390, 398]) and "left out" not in notes()
-    assert "Platform task" in notes(fairness_metric="disparity", reaches_every_group=False)
-    assert "Platform task" not in notes(fairness_metric="disparity")
+    assert "episode has many visits" in notes(fairness_metric="disparity", reaches_every_group=False)
+    assert "episode has many visits" not in notes(fairness_metric="disparity")
 
 
 @pytest.mark.parametrize(("metric", "title"), [("propfair", "PropFair"), ("disparity", "Disparity")])
