@@ -144,7 +144,7 @@ def test_the_sample_is_the_chosen_agents(browser, report, records):
     browser.get(report)
     main = section(browser, ENV)
     Select(find(browser, f"{main} [name=agent]")).select_by_value("oracle")
-    items = next(run for run in records if run.key.label == "oracle")["sample"]["item"]
+    items = next(run for run in records if run.key.label == "oracle").sample["item"]
     shown = table(browser, f"{main} [data-agent]:not([hidden])")
     assert [row[1:3] for row in shown] == [[item, TITLE.format(int(item))] for item in items]
 
