@@ -143,7 +143,9 @@ def selection_gap(chosen: Ratings, at_random: Ratings, simulator: Simulator, see
     # A logged rating always wins, so only pairs outside the fit test the model.
     tested = at_random.select(~np.isin(at_random.pairs, chosen.pairs))
     users, rows = np.unique(tested.user_rows), []
-    is_top = popularity_bands(_item_hit_rates(chosen), BANDS)[tested.item_rows] == 0
+    likes = np.bincount(chosen.item_rows, chosen.liked, len(chosen.items))
+    item_rates = (likes + SHRINKAGE * chosen.liked.mean()) / (chosen.item_counts + SHRINKAGE)
+    is_top = popularity_bands(item_rates, BANDS)[tested.item_rows] == 0
     for _ in range(FITS):
         fitted = Answers.fitted(chosen, simulator, rng)
 
@@ -169,11 +171,6 @@ def selection_gap(chosen: Ratings, at_random: Ratings, simulator: Simulator, see
             rows.append(row | _after_odds(chances, tested.liked, first, is_top))
     rates = {"self_selected_hit_rate": chosen.liked.mean(), "real_hit_rate": tested.liked.mean()}
     return {str(name): float(value) for name, value in (rates | pd.DataFrame(rows).mean().to_dict()).items()}
-
-
-def _item_hit_rates(ratings: Ratings) -> np.ndarray:
-    hits = np.bincount(ratings.item_rows, ratings.liked, len(ratings.items))
-    return (hits + SHRINKAGE * ratings.liked.mean()) / (ratings.item_counts + SHRINKAGE)
 
 
 def _after_odds(

@@ -15,7 +15,6 @@ from fairrec_gym.experiments.report.tables import Table
 from fairrec_gym.records import storage
 
 _BAND_TITLES = [f"Band {band + 1}" for band in range(BANDS)]
-
 _FEWEST_FOR_A_POINT = 50
 _ALL_BANDS = {"label": "all", "color": "black", "marker": "o"}
 _SELECTION = {
@@ -33,16 +32,11 @@ _SELECTION = {
 
 
 def audit_tables(audit: Audit) -> list[Table]:
-    rates = [
-        [
-            row["items"],
-            f"{row['ratings']:,}",
-            f"{row['real']:.3f}",
-            f"{row['simulated']:.3f}",
-            f"{row['gap']:+.3f} ± {2 * row['standard_error']:.3f}",
-        ]
-        for row in audit.hit_rates.to_dict("records")
-    ]
+    rates = []
+    for row in audit.hit_rates.to_dict("records"):
+        gap = f"{row['gap']:+.3f} ± {2 * row['standard_error']:.3f}"
+        sides = [f"{row[side]:.3f}" for side in ("real", "simulated")]
+        rates.append([row["items"], f"{row['ratings']:,}", *sides, gap])
     fit = f"Held-out RMSE: {audit.rmse['bpmf']:.3f} for the simulator, {audit.rmse['pmf']:.3f} for PMF."
     header = ["Items", "Ratings", "Real", "Simulated", "Gap ± 2 SE"]
     title = "Cross-validated hit rate of what users chose to rate, and not of what agents choose"
@@ -64,20 +58,17 @@ def audit_tables(audit: Audit) -> list[Table]:
             rows.append([f"{row['shift']:g}", *returns, "yes" if row["same_order"] else "no"])
         title = "Return on validation users, if unlogged items were less liked"
         tables.append(Table(title, ["Shift", *REFERENCES, "Same order"], rows))
-    return tables if audit.transfer is None else tables + transfer_tables(audit.transfer)
+    if audit.transfer is not None:
+        tables += [verdict_table(audit.transfer), leads_table(audit.transfer)]
+    return tables
 
 
 def _count_table(by_count: pd.DataFrame) -> Table:
-    rows = [
-        [
-            f"{row['fewest']} to {row['most']:,}" if row["most"] else "0",
-            f"{row['items']:,}",
-            f"{row['hits'] / row['ratings']:.3f}" if row["ratings"] else "n/a",
-            f"{row['simulated']:.3f}",
-            f"{row['best']:.3f}",
-        ]
-        for row in by_count.to_dict("records")
-    ]
+    rows = []
+    for row in by_count.to_dict("records"):
+        span = f"{row['fewest']} to {row['most']:,}" if row["most"] else "0"
+        logged = f"{row['hits'] / row['ratings']:.3f}" if row["ratings"] else "n/a"
+        rows.append([span, f"{row['items']:,}", logged, f"{row['simulated']:.3f}", f"{row['best']:.3f}"])
     header = ["Ratings of an item", "Items", "Logged", "Simulated", "The best item, simulated"]
     return Table("Hit rate by count of ratings: a rare item should not rise above the log", header, rows)
 
@@ -118,11 +109,7 @@ def _draw_fit(audit: Audit, figure: SubFigure) -> None:
         chances.legend()
 
 
-def transfer_tables(rows: pd.DataFrame) -> list[Table]:
-    return [_verdict_table(rows), _leads_table(rows)]
-
-
-def _verdict_table(rows: pd.DataFrame) -> Table:
+def verdict_table(rows: pd.DataFrame) -> Table:
     cells = []
     for skew, part in by_skew(rows):
         errors = precision_errors(part)
@@ -144,7 +131,7 @@ def _verdict_table(rows: pd.DataFrame) -> Table:
     return Table("Transfer: the order of the agents, and the error in precision", header, cells, notes)
 
 
-def _leads_table(rows: pd.DataFrame) -> Table:
+def leads_table(rows: pd.DataFrame) -> Table:
     cells = []
     for skew, part in by_skew(rows):
         returns, precision = both_sides(part, "return"), both_sides(part, "precision")

@@ -1,14 +1,13 @@
 """Transfer: whether the verdict on agents that were trained in the simulator holds on real answers."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
-from fairrec_gym import Agent, InputError, World
+from fairrec_gym import InputError, World
 from fairrec_gym.audit.accuracy import BANDS
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.scenario import Scenario
@@ -58,12 +57,11 @@ def measure_transfer(scenario: Scenario, trial: Trial) -> pd.DataFrame | None:
     skews: Sequence[float | None] = trial.skews if config.world.is_full_matrix else [None]
     with progress_bar(len(skews) * len(trial.entered), "Measuring transfer", "run") as bar:
         for skew in skews:
-            pair = _logged_pair(config) if skew is None else _matrix_pair(config, skew)
+            pair = _simulated_and_real(config, skew)
             if pair is None:
                 return None
-            simulated, real = pair
             for name in trial.entered:
-                scores = _train_and_test(name, trial.steps, simulated, real)
+                scores = _train_and_test(name, trial.steps, *pair)
                 rows += [{"skew": skew, "agent": name, "steps": trial.steps} | score for score in scores]
                 bar.update()
     return pd.DataFrame(rows)
@@ -98,17 +96,15 @@ def band_errors(rows: pd.DataFrame) -> np.ndarray:
 
     def hit_rates(side: str) -> np.ndarray:
         hits, shown = (np.sum(rows.loc[rows["side"] == side, name].tolist(), 0) for name in ("hits", "shown"))
-        return np.where(shown > 0, hits / np.maximum(shown, 1), math.nan)
+        return np.where(shown > 0, hits / np.maximum(shown, 1), np.nan)
 
     return hit_rates("simulated") - hit_rates("real")
 
 
-def _matrix_pair(config: Settings, skew: float) -> tuple[Scenario, World]:
-    simulated = Scenario.load(config.but(sample_skew=skew))
-    return simulated, Scenario.load(simulated.config.but(simulator="real")).world
-
-
-def _logged_pair(config: Settings) -> tuple[Scenario, World] | None:
+def _simulated_and_real(config: Settings, skew: float | None) -> tuple[Scenario, World] | None:
+    if skew is not None:
+        simulated = Scenario.load(config.but(sample_skew=skew))
+        return simulated, Scenario.load(simulated.config.but(simulator="real")).world
     if config.world.protocol_part.visible is not random_half:  # Its agents have seen what `logged` hides.
         return None
     try:
@@ -118,25 +114,20 @@ def _logged_pair(config: Settings) -> tuple[Scenario, World] | None:
     return Scenario.load(config.but(protocol="strict") if config.world.protocol == "logged" else config), real
 
 
-def _train_and_test(name: str, steps: int, simulated: Scenario, real: World) -> list[dict[str, object]]:
+def _train_and_test(name: str, steps: int, simulated: Scenario, real: World) -> Iterator[dict[str, object]]:
     """Both sides play the same test users: those who can be given real answers."""
     own = simulated.but(**wanted_keywords(agent_class(name), {}), users="train")
     agent = train_in(own, name, steps, own.config.world.world_seed, {}, "cpu").agent
     same_users = replace(own.world, visible=replace(own.visible, splits=real.visible.splits))
-    config = own.but(users="test").config
-    return [
-        {"side": side} | _score(agent, Scenario.in_world(config, world))
-        for side, world in zip(SIDES, (same_users, real), strict=True)
-    ]
-
-
-def _score(agent: Agent, scenario: Scenario) -> dict[str, object]:
-    played = play_agent(scenario, agent)
-    summary, answers = summarise(played, scenario), played.answered
-    bands = popularity_bands(scenario.visible.ratings.item_counts, BANDS)[answers["item"]]
-    return {
-        "users": len(scenario.visible.splits["test"]),
-        **{name: summary[name] for name in ("return", "precision", "real_share")},
-        "shown": np.bincount(bands, minlength=BANDS).tolist(),
-        "hits": np.bincount(bands[answers["hit"]], minlength=BANDS).tolist(),
-    }
+    for side, world in zip(SIDES, (same_users, real), strict=True):
+        scenario = Scenario.in_world(own.but(users="test").config, world)
+        played = play_agent(scenario, agent)
+        summary = summarise(played, scenario)
+        bands = popularity_bands(scenario.visible.ratings.item_counts, BANDS)[played.answered["item"]]
+        yield {
+            "side": side,
+            "users": len(scenario.visible.splits["test"]),
+            **{metric: summary[metric] for metric in ("return", "precision", "real_share")},
+            "shown": np.bincount(bands, minlength=BANDS).tolist(),
+            "hits": np.bincount(bands[played.answered["hit"]], minlength=BANDS).tolist(),
+        }

@@ -73,10 +73,10 @@ def fit_ile(ratings: Ratings, seed: int) -> Embeddings:
 
 def fit_als(ratings: Ratings, seed: int) -> Embeddings:
     """implicit's ALS (Hu, Koren and Volinsky 2008). A user or item without a liked rating is zero."""
-    from fairrec_gym.ranking.baselines import ALS_SWEEPS, implicit_als, tune_als
+    from fairrec_gym.ranking.baselines import ALS_SWEEPS, implicit_als
 
     liked, train, score = _positives(ratings, seed)
-    return implicit_als(liked, tune_als(train, FACTORS, ALS_SWEEPS, seed, score), seed)
+    return implicit_als(liked, train, FACTORS, ALS_SWEEPS, seed, score)
 
 
 def _fit_objective(ratings: Ratings, objective: Callable[[Ratings], Objective], seed: int) -> Embeddings:

@@ -94,9 +94,8 @@ def reproduce(
     for agent in agents:
         check_choice("agent", agent, ENTRANTS)
     envs = [ENVS[dataset] for dataset in dict.fromkeys(datasets)]
-    plan = Plan(
-        envs, [ENTRANTS[agent] for agent in dict.fromkeys(agents)], seeds, steps, KEYWORDS, device=device
-    )
+    entrants = [ENTRANTS[agent] for agent in dict.fromkeys(agents)]
+    plan = Plan(envs, entrants, seeds, steps, KEYWORDS, device=device)
     jobs = plan.jobs()
     with folder.claimed():
         failures = complete(folder, plan, jobs, workers, ray)

@@ -93,7 +93,7 @@ def reproduce(
     ]
     runs = pd.concat([study.runs(sweep and study.seed == 0) for study in studies], ignore_index=True)
     results = runs.drop(columns="group_losses")
-    _write_outputs(out, results, _loss_curves(runs))
+    _write_outputs(out, results, runs)
     return results
 
 
@@ -105,16 +105,6 @@ def _load(name: str, source: str | Path, read_keywords: Mapping[str, object]) ->
             raise
         # The paper's authors publish it with no header, as user, book and rating.
         return load_interactions(source, {**read_keywords, "columns": (1, 2, 3)})
-
-
-def swept_variants(dataset: str) -> list[Variant]:
-    others = [Variant.of(method, s) for method, strengths in SWEPT_STRENGTHS.items() for s in strengths]
-    return others + [
-        Variant.of(paper.method, round(paper.strength * multiple, 6))
-        for paper in TABLE_2[dataset]
-        if paper.method.startswith("ile")
-        for multiple in SWEPT_ILE_MULTIPLES
-    ]
 
 
 def first_epoch_reaching(
@@ -144,8 +134,10 @@ class _Study:
 
     def runs(self, sweep: bool) -> pd.DataFrame:
         paper = TABLE_2[self.dataset]
-        stages = {"full": [*paper, *BEYOND_THE_PAPER], "sweep": swept_variants(self.dataset) if sweep else []}
-        runs = self._stages(stages)
+        swept = [Variant.of(method, s) for method, strengths in SWEPT_STRENGTHS.items() for s in strengths]
+        for ile in (variant for variant in paper if variant.method.startswith("ile")):
+            swept += [Variant.of(ile.method, round(ile.strength * times, 6)) for times in SWEPT_ILE_MULTIPLES]
+        runs = self._stages({"full": [*paper, *BEYOND_THE_PAPER], "sweep": swept if sweep else []})
         bpr = runs[runs["method"] == "bpr"].iloc[0]
         target = paper[Variant("bpr")][0]
         if self.hyperparameters.epochs is not None or bpr["ndcg"] <= target * (1 + NOTABLE_GAP):
@@ -177,17 +169,13 @@ class _Study:
         return self.store.read_or_run({**split, **asdict(self.hyperparameters), **what}, run)
 
 
-def _loss_curves(runs: pd.DataFrame) -> pd.DataFrame:
-    shown = runs.query("stage == 'full' and seed == 0 and method in ('bpr', 'ile-std')")
-    return pd.DataFrame(
+def _write_outputs(out: Path, results: pd.DataFrame, runs: pd.DataFrame) -> None:
+    losses = pd.DataFrame(
         {"dataset": run["dataset"], "method": run["method"], "group": group, "epoch": epoch, "loss": loss}
-        for _, run in shown.iterrows()
-        for group, losses in run["group_losses"].items()
-        for epoch, loss in enumerate(losses, 1)
+        for _, run in runs.query("stage == 'full' and seed == 0 and method in ('bpr', 'ile-std')").iterrows()
+        for group, curve in run["group_losses"].items()
+        for epoch, loss in enumerate(curve, 1)
     )
-
-
-def _write_outputs(out: Path, results: pd.DataFrame, losses: pd.DataFrame) -> None:
     write_csv(out / "results.csv", results)
     write_csv(out / "losses.csv", losses)
     write(out / "table.md", markdown(results))

@@ -5,7 +5,7 @@ implicit library's, on one thread, where both are repeatable.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
@@ -21,7 +21,7 @@ from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.validation import Checkpoint, Score, train_to_best
 
 ALS_SWEEPS = 8
-_CONFIDENCES = (1.0, 4.0)
+_CONFIDENCES = (1.0, 4.0)  # the weight of an interaction, where every other pair weighs 1
 _SHRINKAGES = (0.35, 0.5, 0.7, 1.0, 1.4)
 _VANISHED = 1e-3
 _BPR_RATE = 0.05
@@ -38,42 +38,26 @@ def calibrated_lists(
     strength: float,
     candidates: int,
 ) -> np.ndarray:
-    """(users, length): Calibrated Popularity (Abdollahpouri et al. 2021) over each user's best candidates."""
-    targets = band_shares(profiles.user_rows, bands[profiles.item_rows], len(profiles.users))
-    return np.concatenate(
-        [
-            calibrate(items, scores, bands, targets[users], strength, length)
-            for users, items, scores in top_blocks(embeddings, seen, min(candidates, len(bands)))
-        ]
-    )
+    """(users, length): Calibrated Popularity (Abdollahpouri et al. 2021) over each user's best candidates.
 
-
-def calibrate(
-    items: np.ndarray,
-    scores: np.ndarray,
-    bands: np.ndarray,
-    targets: np.ndarray,
-    strength: float,
-    length: int,
-) -> np.ndarray:
-    """Adds, `length` times, the candidate with the highest `(1 - strength) * score - strength * JSD`.
-
-    `items` and `scores` are (users, N), best first. JSD is between the user's row of `targets` (users, 3)
-    and the shares of their list with that candidate added.
+    It adds, `length` times, the candidate with the highest `(1 - strength) * score - strength * JSD`. JSD is
+    between the shares of the bands in the user's profile, and in their list with that candidate added.
     """
-    users = np.arange(len(items))
-    item_bands = bands[items]
-    free = items != NO_ITEM
-    relevance = (1 - strength) * np.where(free, scores, 0)
-    counts = np.zeros_like(targets)
-    lists = np.full((len(items), length), NO_ITEM, np.int32)
-    for place in range(length):
-        shares = (counts[:, None] + np.eye(len(BANDS))) / (place + 1)  # (users, band added, band)
-        divergences = np.take_along_axis(jensen_shannon(shares, targets[:, None]), item_bands, axis=1)
-        best = np.where(free, relevance - strength * divergences, -np.inf).argmax(axis=1)
-        lists[:, place] = np.where(free[users, best], items[users, best], NO_ITEM)
-        free[users, best] = False
-        counts[users, item_bands[users, best]] += 1
+    targets = band_shares(profiles.user_rows, bands[profiles.item_rows], len(profiles.users))
+    lists = np.full((len(embeddings.users), length), NO_ITEM, np.int32)
+    for block, items, scores in top_blocks(embeddings, seen, min(candidates, len(bands))):
+        users = np.arange(len(items))
+        item_bands = bands[items]
+        free = items != NO_ITEM
+        relevance = (1 - strength) * np.where(free, scores, 0)
+        counts = np.zeros_like(targets[block])
+        for place in range(length):
+            shares = (counts[:, None] + np.eye(len(BANDS))) / (place + 1)  # (users, band added, band)
+            divergences = np.take_along_axis(jensen_shannon(shares, targets[block, None]), item_bands, axis=1)
+            best = np.where(free, relevance - strength * divergences, -np.inf).argmax(axis=1)
+            lists[block, place] = np.where(free[users, best], items[users, best], NO_ITEM)
+            free[users, best] = False
+            counts[users, item_bands[users, best]] += 1
     return lists
 
 
@@ -87,50 +71,37 @@ def uncertainty_bonus(uncertainty: np.ndarray, bands: np.ndarray, strength: floa
     return strength * uncertainty * np.select([bands == TAIL, bands == HEAD], [1, -1], 0)
 
 
-class AlsSettings(NamedTuple):
-    factors: int
-    sweeps: int
-    confidence: float  # the weight of an interaction, where every other pair weighs 1
-    regularization: float
-
-
 def interaction_matrix(positives: Ratings) -> csr_matrix:
     cells = np.ones(len(positives), np.float32), (positives.user_rows, positives.item_rows)
     return csr_matrix(cells, shape=(len(positives.users), len(positives.items)))
 
 
-def implicit_als(positives: Ratings, settings: AlsSettings, seed: int) -> Embeddings:
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(
-            settings.factors,
-            settings.regularization,
-            settings.confidence,
-            iterations=settings.sweeps,
-            num_threads=1,
-            random_state=np.random.default_rng([seed, 1]),
-        )
-        model.fit(interaction_matrix(positives), show_progress=False)
-    return Embeddings(model.user_factors, model.item_factors)
+def implicit_als(
+    positives: Ratings, train: Ratings, factors: int, sweeps: int, seed: int, score: Score
+) -> Embeddings:
+    """Fitted to `positives`, at the point of a small grid whose fit to `train` has the best `score`.
 
-
-def tune_als(positives: Ratings, factors: int, sweeps: int, seed: int, score: Score) -> AlsSettings:
-    """The best of a small grid. implicit's default, 0.01, hardly regularises at all."""
+    implicit's default regularization, 0.01, hardly regularises at all.
+    """
     # About the largest singular value of a random matrix as full as this one, so the grid suits any size.
-    noise = sum(
-        np.sqrt(len(rows) / len(np.unique(rows))) for rows in (positives.user_rows, positives.item_rows)
-    )
+    noise = sum(np.sqrt(len(rows) / len(np.unique(rows))) for rows in (train.user_rows, train.item_rows))
 
-    def score_of(settings: AlsSettings) -> float:
-        embeddings = implicit_als(positives, settings, seed)
+    def fit(ratings: Ratings, confidence: float, shrinkage: float) -> Embeddings:
+        ridge = float(confidence * shrinkage * noise)
+        rng = np.random.default_rng([seed, 1])
+        with threadpool_limits(1, "blas"):
+            model = AlternatingLeastSquares(
+                factors, ridge, confidence, iterations=sweeps, num_threads=1, random_state=rng
+            )
+            model.fit(interaction_matrix(ratings), show_progress=False)
+        return Embeddings(model.user_factors, model.item_factors)
+
+    def score_of(point: tuple[float, float]) -> float:
+        embeddings = fit(train, *point)
         # Vectors shrunk to almost nothing can still rank well, but are of no use to whoever takes them.
         return score(embeddings) if np.abs(embeddings.items).max() > _VANISHED else -1.0
 
-    grid = (
-        AlsSettings(factors, sweeps, confidence, float(confidence * shrinkage * noise))
-        for confidence in _CONFIDENCES
-        for shrinkage in _SHRINKAGES
-    )
-    return max(grid, key=score_of)
+    return fit(positives, *max(product(_CONFIDENCES, _SHRINKAGES), key=score_of))
 
 
 def implicit_bpr(

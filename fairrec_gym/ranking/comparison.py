@@ -1,7 +1,7 @@
 """Methods scored on one split of a log."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +11,9 @@ from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.ranking import metrics
 from fairrec_gym.ranking.methods import METHODS, Fits, Fitted, Variant
+from fairrec_gym.ranking.popularity import BANDS, head_mid_tail
 from fairrec_gym.ranking.settings import Hyperparameters
-from fairrec_gym.ranking.validation import split_interactions
+from fairrec_gym.ranking.validation import split_interactions, validation_score
 
 LIST_LENGTH = 10
 _DEFAULT_HYPERPARAMETERS = Hyperparameters()
@@ -63,8 +64,11 @@ class Comparison:
         self.split = split_interactions(ratings, seed)
         self._k = k
         self._has_groups = groups is not None
-        labels = None if groups is None else _item_labels(ratings, groups)
-        self._fits = Fits(self.split.train, self.split.validation, hyperparameters, seed, labels)
+        train = self.split.train
+        bands = head_mid_tail(train.item_counts)
+        grouping = (bands, BANDS) if groups is None else _own_groups(ratings, groups)
+        score = validation_score(train, self.split.validation)
+        self._fits = Fits(train, score, hyperparameters, seed, bands, *grouping)
 
     def rank(self, method: str, strength: float | None = None, candidates: int | None = None) -> Ranking:
         """Fits a method and scores its lists on the test interactions.
@@ -81,8 +85,16 @@ class Comparison:
 
     def evaluate(self, variant: Variant) -> Ranking:
         """`rank`, for a method whose settings are already checked."""
-        self._check_settings_apply(variant)
-        model = METHODS[variant.method].fit(self._fits, variant)
+        name = variant.method
+        method = METHODS[name]
+        given = self._fits.hyperparameters
+        if method.candidates and variant.candidates < self._k:
+            raise InputError(f"candidates={variant.candidates} cannot fill a list of k={self._k}. Raise it.")
+        if self._has_groups and not method.takes_groups:
+            raise InputError(f"{name} does not use groups. Leave them out, or use an ile method.")
+        if not method.uses_adam and given != Hyperparameters(factors=given.factors, epochs=given.epochs):
+            raise InputError(f"{name} takes only factors and epochs, not a learning rate, batch size or l2.")
+        model = method.fit(self._fits, variant)
         start = time.process_time()
         lists = model.lists(self.split.seen, self._k)
         seconds = model.seconds + time.process_time() - start
@@ -118,26 +130,15 @@ class Comparison:
         by_group = groups.split(users[is_tested], values[is_tested])
         return {name: own for name, own in by_group.items() if len(own)}
 
-    def _check_settings_apply(self, variant: Variant) -> None:
-        name = variant.method
-        method = METHODS[name]
-        given = self._fits.hyperparameters
-        if method.candidates and variant.candidates < self._k:
-            raise InputError(f"candidates={variant.candidates} cannot fill a list of k={self._k}. Raise it.")
-        if self._has_groups and not method.takes_groups:
-            raise InputError(f"{name} does not use groups. Leave them out, or use an ile method.")
-        if not method.uses_adam and given != Hyperparameters(factors=given.factors, epochs=given.epochs):
-            raise InputError(f"{name} takes only factors and epochs, not a learning rate, batch size or l2.")
 
-
-def _item_labels(ratings: Ratings, groups: Mapping[str, str]) -> np.ndarray:
+def _own_groups(ratings: Ratings, groups: Mapping[str, str]) -> tuple[np.ndarray, Sequence[str]]:
     group_of = {str(item): str(group) for item, group in groups.items()}
     items = ratings.items.ids.tolist()
     if missing := [item for item in items if item not in group_of]:
         raise InputError(
             f"{len(missing):,} of the {len(items):,} items have no group, such as {missing[0]!r}."
         )
-    labels = np.array([group_of[item] for item in items])
-    if len(set(labels)) < 2:
+    names, rows = np.unique([group_of[item] for item in items], return_inverse=True)
+    if len(names) < 2:
         raise InputError("All items are in one group, so there is nothing to equalise. Give at least two.")
-    return labels
+    return rows, names.tolist()

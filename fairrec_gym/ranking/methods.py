@@ -6,7 +6,7 @@ A new method is a function and a row in `METHODS`.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -20,7 +20,6 @@ from fairrec_gym.ranking.baselines import (
     implicit_als,
     implicit_bpr,
     score_uncertainty,
-    tune_als,
     uncertainty_bonus,
 )
 from fairrec_gym.ranking.lists import Embeddings, top_items
@@ -31,13 +30,11 @@ from fairrec_gym.ranking.objectives import (
     mean_loss,
     propensity_weighted_loss,
 )
-from fairrec_gym.ranking.popularity import BANDS, head_mid_tail
 from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.trainer import Trainer
-from fairrec_gym.ranking.validation import validation_score
+from fairrec_gym.ranking.validation import Score
 
 UNCERTAINTY_SEEDS = 5
-
 MOST_CANDIDATES = 100_000
 
 
@@ -54,28 +51,17 @@ class Fitted:
         return self.make_lists(self.embeddings, seen, length)
 
 
+@dataclass(eq=False)
 class Fits:
     """Plain BPR and its uncertainty are fitted once, since several methods and lambdas build on them."""
 
-    def __init__(
-        self,
-        train: Ratings,
-        validation: Ratings,
-        hyperparameters: Hyperparameters,
-        seed: int,
-        labels: np.ndarray | None,
-    ) -> None:
-        """`labels` (items,) names the group of each item for ILE, in place of head, mid and tail."""
-        self.train = train
-        self.hyperparameters = hyperparameters
-        self.seed = seed
-        self.score = validation_score(train, validation)
-        self.bands = head_mid_tail(train.item_counts)
-        self.groups = self.bands
-        self._group_names = list(BANDS)
-        if labels is not None:
-            names, self.groups = np.unique(labels, return_inverse=True)
-            self._group_names = names.tolist()
+    train: Ratings
+    score: Score  # on validation data
+    hyperparameters: Hyperparameters
+    seed: int
+    bands: np.ndarray  # (items,) head, mid or tail
+    groups: np.ndarray  # (items,) those that ILE equalises
+    group_names: Sequence[str]
 
     def trained(self, objective: Objective) -> Fitted:
         start = time.process_time()
@@ -83,7 +69,7 @@ class Fits:
         embeddings, epochs = trainer.fit(self.score)
         curves = np.transpose(trainer.group_losses[:epochs]).tolist()
         # A small log may have no tail, and then has fewer columns than names.
-        losses = dict(zip(self._group_names, curves, strict=False))
+        losses = dict(zip(self.group_names, curves, strict=False))
         return Fitted(embeddings, epochs, time.process_time() - start, losses)
 
     @cached_property
@@ -162,8 +148,10 @@ def _pufr(fits: Fits, variant: Variant) -> Fitted:
 def _als(fits: Fits, variant: Variant) -> Fitted:
     start = time.process_time()
     sweeps = fits.hyperparameters.epochs or ALS_SWEEPS
-    settings = tune_als(fits.train, fits.hyperparameters.factors, sweeps, fits.seed, fits.score)
-    return Fitted(implicit_als(fits.train, settings, fits.seed), sweeps, time.process_time() - start)
+    embeddings = implicit_als(
+        fits.train, fits.train, fits.hyperparameters.factors, sweeps, fits.seed, fits.score
+    )
+    return Fitted(embeddings, sweeps, time.process_time() - start)
 
 
 def _implicit_bpr(fits: Fits, variant: Variant) -> Fitted:

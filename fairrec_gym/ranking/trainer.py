@@ -188,13 +188,13 @@ class Trainer:
         self._rng = np.random.default_rng([seed, 1])  # apart from the stream that splits the data
         self._users = len(positives.users)
         rows = self._users + len(positives.items)
-        self._table = aligned_zeros(rows, hyperparameters.factors)
-        np.concatenate([self._xavier(self._users), self._xavier(len(positives.items))], out=self._table)
+        factors = hyperparameters.factors
+        self._table, self._means, self._squares = (aligned_zeros(rows, factors) for _ in range(3))
+        for part in np.split(self._table, [self._users]):  # Xavier's initialisation
+            part[:] = self._rng.standard_normal(part.shape, np.float32) * math.sqrt(2 / (len(part) + factors))
         self._table[np.flatnonzero(np.diff(positives.user_starts) == 0)] = 0  # no step would reach them
-        self._means = aligned_zeros(rows, hyperparameters.factors)
-        self._squares = aligned_zeros(rows, hyperparameters.factors)
-        self._slots = np.full(len(self._table), -1, np.int32)
-        self._gradients = aligned_zeros(min(rows, 3 * hyperparameters.batch_size), hyperparameters.factors)
+        self._slots = np.full(rows, -1, np.int32)
+        self._gradients = aligned_zeros(min(rows, 3 * hyperparameters.batch_size), factors)
         self._steps = 0
 
     def fit(self, score: Score) -> Checkpoint:
@@ -235,7 +235,3 @@ class Trainer:
         rate = float(self._hyperparameters.learning_rate)
         lazy_adam_step(self._table, self._means, self._squares, rows, self._gradients, rate, self._steps)
         return losses
-
-    def _xavier(self, rows: int) -> np.ndarray:
-        factors = self._hyperparameters.factors
-        return self._rng.standard_normal((rows, factors), np.float32) * math.sqrt(2 / (rows + factors))

@@ -73,15 +73,13 @@ def train_to_best(
     if epochs is not None:
         return Checkpoint(advance(epochs), epochs)
     best_score = -math.inf
-    best_check = 0
     with progress_bar(0, "Training", "epoch") as bar:
         for check in range(1, MOST_CHECKS + 1):
             embeddings = advance(epochs_per_check)
             bar.update(epochs_per_check)
             if (value := score(embeddings)) > best_score:
-                best = embeddings
+                best = Checkpoint(embeddings, check * epochs_per_check)
                 best_score = value
-                best_check = check
-            elif check - best_check >= PATIENCE:
+            elif best.epochs <= (check - PATIENCE) * epochs_per_check:
                 break
-    return Checkpoint(best, best_check * epochs_per_check)
+    return best

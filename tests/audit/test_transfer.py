@@ -4,7 +4,7 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym import InputError
-from fairrec_gym.audit.report import audit_tables, draw_audit, transfer_tables
+from fairrec_gym.audit.report import audit_tables, draw_audit, leads_table, verdict_table
 from fairrec_gym.audit.transfer import SKEWS, Trial, measure_transfer
 from fairrec_gym.audit.world import Audit, audit_world
 from fairrec_gym.envs.scenario import Scenario
@@ -26,7 +26,7 @@ def test_the_tables_of_hand_made_rows():
         for side, values in returns.items()
         for agent, value in values.items()
     ]
-    verdict, leads = transfer_tables(pd.DataFrame(rows[::-1]))
+    verdict, leads = (table(pd.DataFrame(rows[::-1])) for table in (verdict_table, leads_table))
     assert verdict.rows == [
         ["skew 1", "0.33", "+0.100", "0.233", "+0.200", "-0.050", "+0.000", "+0.000", "n/a"]
     ]

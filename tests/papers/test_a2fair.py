@@ -11,7 +11,7 @@ from fairrec_gym.experiments.plan import Entrant, Plan
 from fairrec_gym.experiments.sweep import SweepFolder, complete
 from fairrec_gym.harness.metrics import ufg
 from fairrec_gym.papers import a2fair
-from fairrec_gym.papers.a2fair_tables import MISPRINTS, PAPER_SCORES, a2fair_tables
+from fairrec_gym.papers.a2fair_tables import MISPRINTS, PRINTED, a2fair_tables
 from tests.experiments.report.made_up import results, runs
 from tests.experiments.sweeps import ENV, contents, in_this_process, write_market
 
@@ -56,11 +56,9 @@ def test_runs_whose_keywords_depend_on_their_world_are_resumed(tmp_path, monkeyp
 
 
 def test_the_papers_ufg_follows_from_its_other_figures_but_for_the_misprint():
+    scores = PRINTED.dropna(subset="ufg").itertuples()
     odd = {
-        (env, agent)
-        for env, scores in PAPER_SCORES.items()
-        for agent, (precision, propfair, printed) in scores.items()
-        if printed != pytest.approx(ufg(propfair, precision), rel=0.07)
+        row.Index for row in scores if row.ufg != pytest.approx(ufg(row.propfair, row.precision), rel=0.07)
     }
     assert odd == MISPRINTS
 
