@@ -23,7 +23,7 @@ def _variant(row: pd.Series) -> Variant:
     return Variant(row["method"], row["lambda"], row["candidates"])
 
 
-_PRINTED = pd.read_csv(Path(__file__).with_name("ile_printed.csv"), comment="#", float_precision="round_trip")
+_PRINTED = pd.read_csv(Path(__file__).with_name("ile_printed.csv"), comment="#")
 TABLE_2 = {
     dataset: {_variant(row): tuple(row[name] for name in METRICS) for _, row in rows.iterrows()}
     for dataset, rows in _PRINTED.groupby("dataset", sort=False)

@@ -148,9 +148,8 @@ def _pufr(fits: Fits, variant: Variant) -> Fitted:
 def _als(fits: Fits, variant: Variant) -> Fitted:
     start = time.process_time()
     sweeps = fits.hyperparameters.epochs or ALS_SWEEPS
-    embeddings = implicit_als(
-        fits.train, fits.train, fits.hyperparameters.factors, sweeps, fits.seed, fits.score
-    )
+    factors = fits.hyperparameters.factors
+    embeddings = implicit_als(fits.train, fits.train, factors, sweeps, fits.seed, fits.score)
     return Fitted(embeddings, sweeps, time.process_time() - start)
 
 

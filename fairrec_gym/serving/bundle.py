@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, fields
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -57,12 +54,18 @@ class Bundle:
         visible = self.visible
         (self.folder / _CHECKPOINT).mkdir(parents=True)
         agent.save(self.folder / _CHECKPOINT)
-        arrays = {name: np.array(array, order="C") for name, array in self._arrays().items()}
+        arrays = {name: getattr(visible, name) for name in _OF_VISIBLE}
+        arrays |= {name: getattr(visible.ratings, name) for name in _OF_RATINGS}
+        arrays |= {f"split_{name}": rows for name, rows in visible.splits.items()}
+        arrays |= {f"fold_in_{name}": array for name, array in vars(self.fold_in).items()}
+        arrays |= {"rated_starts": self.unrated.starts, "rated_items": self.unrated.items}
+        if self.eligible is not None:
+            arrays |= {"eligible_starts": self.eligible.starts, "eligible_items": self.eligible.items}
+        arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
         storage.write(self.folder / _ARRAYS, safetensors.numpy.save(arrays))
         users, items = visible.user_ids.tolist(), visible.item_ids.tolist()
-        SERVED_NAMES.write(
-            self.folder / _NAMES, ServedNames(users, items, list(visible.group_names), visible.titles)
-        )
+        names = ServedNames(users, items, list(visible.group_names), visible.titles)
+        SERVED_NAMES.write(self.folder / _NAMES, names)
         record = ServedRecord(
             version=__version__,
             agent=self.agent,
@@ -111,16 +114,6 @@ class Bundle:
             record.whole_log,
         )
 
-    def _arrays(self) -> Arrays:
-        arrays = {name: getattr(self.visible, name) for name in _OF_VISIBLE}
-        arrays |= {name: getattr(self.visible.ratings, name) for name in _OF_RATINGS}
-        arrays |= {f"split_{name}": rows for name, rows in self.visible.splits.items()}
-        arrays |= {f"fold_in_{name}": array for name, array in vars(self.fold_in).items()}
-        arrays |= {"rated_starts": self.unrated.starts, "rated_items": self.unrated.items}
-        if self.eligible is not None:
-            arrays |= {"eligible_starts": self.eligible.starts, "eligible_items": self.eligible.items}
-        return arrays
-
 
 def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visible:
     origin = Origin.from_stored(record.origin)
@@ -145,27 +138,3 @@ def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visibl
 def _code(agent: str, options: dict[str, object], visible: Visible) -> user_code.Digests:
     """The digests of those parts that are a user's own."""
     return agent_code(agent) | agent_code(visible.settings["task"]) | predictor_code(options)
-
-
-Id = str | int
-RatingsById = Mapping[str, float] | Mapping[int, float] | Mapping[Id, float]
-
-
-def id_text(role: str, id_: object) -> str:
-    if isinstance(id_, bool) or not isinstance(id_, str | Integral) or id_ == "":
-        raise InputError(f"Each {role}'s id is text or a whole number, not {id_!r}.")
-    return str(id_)
-
-
-def id_texts(role: str, ids: Iterable[Id]) -> list[str]:
-    if hasattr(ids, "columns"):
-        raise InputError(f"The {role}s must be a list of ids, or one column, and not a whole table.")
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-        raise InputError(f"The {role}s must be a list of ids, not {ids!r}.")
-    return [id_text(role, id_) for id_ in ids]
-
-
-def warn_of(ids: list[str], problem: str) -> None:
-    if ids:
-        more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
-        warnings.warn(f"These {problem}: {', '.join(map(repr, ids[:5]))}{more}.", stacklevel=3)

@@ -1,4 +1,4 @@
-"""From a saved run to a folder that can be served."""
+"""From a saved run to a folder that can be served, and how it does beside `quota` on held-out ratings."""
 
 import sys
 import tempfile
@@ -11,7 +11,7 @@ import numpy as np
 
 from fairrec_gym import Agent, InputError, Offers, Predictor, Recommender, Run, Visible, load_run, plugins
 from fairrec_gym.data.ratings import Ratings, with_misses, with_uniform_misses
-from fairrec_gym.envs.scenario import Scenario, load_world
+from fairrec_gym.envs.scenario import load_world
 from fairrec_gym.errors import check_choice
 from fairrec_gym.harness.agent import learns
 from fairrec_gym.harness.independence import global_draws_undone
@@ -20,8 +20,9 @@ from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.runs import train_in
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.records import storage, user_code
-from fairrec_gym.serving.bundle import Bundle, warn_of
+from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import FoldIn
+from fairrec_gym.serving.recommender import warn_of
 from fairrec_gym.serving.served_agent import is_rule, predictor_of
 from fairrec_gym.world.build import with_simulator_fitted_on
 from fairrec_gym.world.groups import own_groups
@@ -44,13 +45,6 @@ def split_off_test(log: Ratings, visible: Visible) -> tuple[Ratings, Ratings]:
     # Another seed, since agents are fitted on the misses that the default one draws.
     whole = with_uniform_misses(log, seed=1) if visible.settings.get("feedback") == "implicit" else log
     return log.select(~is_held_out(log)), whole.select(is_held_out(whole))
-
-
-def as_quota(bundle: Bundle) -> Bundle:
-    visible = bundle.visible
-    keywords = visible.origin.keywords | {"action": "item", "observe_mask": False}
-    for_items = replace(visible, origin=replace(visible.origin, keywords=keywords))
-    return replace(bundle, agent="quota", options={}, visible=for_items)
 
 
 def trained_on(known: Ratings, run: Run) -> Agent:
@@ -81,9 +75,8 @@ def measured(folder: Path, held_out: Ratings) -> str:
     values = held_out.values.astype(np.float64).clip(held_out.scale.low, held_out.scale.high)
     for row in visible.splits["test"][:_MOST_USERS]:
         theirs = slice(*held_out.user_starts[row : row + 2])
-        ratings = dict(
-            zip(visible.item_ids[held_out.item_rows[theirs]].tolist(), values[theirs], strict=True)
-        )
+        items = visible.item_ids[held_out.item_rows[theirs]].tolist()
+        ratings = dict(zip(items, values[theirs], strict=True))
         user = str(visible.user_ids[row])
         recommender.set_eligible(user, ratings)
         for _ in range(min(visible.play.horizon, len(ratings) // (2 * visible.play.slate_size))):
@@ -170,6 +163,10 @@ def _as_trained(run: Run, folder: Path) -> Bundle:
     visible = run.scenario.visible
     eligible = run.scenario.config.world.eligible
     nothing = visible.ratings.select(np.arange(0))
+    eta_vectors = visible.item_vectors
+    if visible.encoder != "pmf":
+        default = replace(run.scenario.config.world, encoder="pmf", user_vectors=None, item_vectors=None)
+        eta_vectors = load_world(replace(run.scenario.config, world=default)).visible.item_vectors
     return Bundle(
         folder,
         run.stored.agent,
@@ -179,35 +176,47 @@ def _as_trained(run: Run, folder: Path) -> Bundle:
         Offers.all_but(visible.ratings),
         None if eligible is None else eligible_offers(Offers.all_but(nothing), nothing, eligible),
         run.scenario.world.answers.lowest_hit,
-        FoldIn.fitted(visible, _eta_vectors(run.scenario)),
+        FoldIn.fitted(visible, eta_vectors),
     )
 
 
-def _eta_vectors(scenario: Scenario) -> np.ndarray:
-    if scenario.visible.encoder == "pmf":
-        return scenario.visible.item_vectors
-    default = replace(scenario.config.world, encoder="pmf", user_vectors=None, item_vectors=None)
-    return load_world(replace(scenario.config, world=default)).visible.item_vectors
-
-
 def _write_on(log: Ratings, trained: Bundle, refits: bool, folder: Path) -> None:
-    whole = _with_new_vectors(trained, log) if refits else _with_same_item_vectors(trained, log)
-    agent = whole.load_agent(whole.visible, "cpu")
+    """Vectors that the user brought stay as they are.
+
+    So do a network's item vectors, since its weights mean nothing beside others.
+    """
+    visible = replace(trained.visible, ratings=log)
+    feedback = visible.settings.get("feedback")
+    fold_in = trained.fold_in
+    if refits:
+        seed = visible.settings["world_seed"]
+        default = fit_vectors(with_misses(log, feedback), "pmf", seed)
+        if (encoder := visible.encoder) != "own":
+            own: dict[str, Any] = default if encoder == "pmf" else fit_vectors(log, encoder, seed)
+            visible = replace(visible, **own)
+        fold_in = FoldIn.fitted(visible, default["item_vectors"])
+    elif visible.encoder == "pmf" and feedback != "implicit":  # Folding in suits PMF's users best.
+        visible = replace(visible, user_vectors=fold_in.vectors(log, visible.item_vectors))
+    visible = replace(visible, diversity=diversity_preference(log.select(log.liked), fold_in.eta_vectors))
+    agent = trained.load_agent(visible, "cpu")
     if refits and (predictor := predictor_of(agent)):
         predictor.fit()
-    replace(whole, folder=folder, unrated=Offers.all_but(log), has_whole_log=True).write(agent)
+    whole = replace(trained, folder=folder, visible=visible, fold_in=fold_in)
+    replace(whole, unrated=Offers.all_but(log), has_whole_log=True).write(agent)
 
 
 def _beside_quota(run: Run, trained: Bundle, scratch: Path) -> str:
     """Each is trained and exported as it would be, but from a log without the ratings that measure it."""
     opening = f"{trained.agent} cannot be fitted again on real ratings alone"
-    rivals = {trained.agent: trained, "quota": as_quota(trained)}
+    origin = trained.visible.origin
+    for_items = replace(origin, keywords=origin.keywords | {"action": "item", "observe_mask": False})
+    quota = replace(trained, agent="quota", options={}, visible=replace(trained.visible, origin=for_items))
     lines = [f"{opening}. Trained without the test users' held-out ratings, and tested on those:"]
     try:
         known, held_out = split_off_test(run.scenario.world.answers.log, trained.visible)
-        for number, (name, bundle) in enumerate(rivals.items()):
-            is_quota = bundle is not trained
-            folder = scratch / str(number)
+        for name, bundle in {trained.agent: trained, "quota": quota}.items():
+            is_quota = bundle is quota
+            folder = scratch / ("quota" if is_quota else "agent")
             twin = replace(bundle, folder=folder / "trained")
             twin.write(agent_class("quota")(twin.visible) if is_quota else trained_on(known, run))
             _write_on(known, twin, is_quota, folder / "served")
@@ -225,25 +234,3 @@ def _can_refit(agent: Agent) -> bool:
     if is_rule(agent) and (predictor := predictor_of(agent)):
         return type(predictor).fit is not Predictor.fit or type(predictor).learn is Predictor.learn
     return user_code.is_ours(type(agent).__module__) and not learns(agent)
-
-
-def _with_new_vectors(trained: Bundle, log: Ratings) -> Bundle:
-    """Vectors that the user brought stay as they are."""
-    encoder = trained.visible.encoder
-    seed = trained.visible.settings["world_seed"]
-    default = fit_vectors(with_misses(log, trained.visible.settings.get("feedback")), "pmf", seed)
-    vectors: dict[str, Any] = {}
-    if encoder != "own":
-        vectors = default if encoder == "pmf" else fit_vectors(log, encoder, seed)
-    etas = diversity_preference(log.select(log.liked), default["item_vectors"])
-    visible = replace(trained.visible, ratings=log, diversity=etas, **vectors)
-    return replace(trained, visible=visible, fold_in=FoldIn.fitted(visible, default["item_vectors"]))
-
-
-def _with_same_item_vectors(trained: Bundle, log: Ratings) -> Bundle:
-    """A network's weights mean nothing beside other item vectors. Folding in suits PMF's users best."""
-    etas = diversity_preference(log.select(log.liked), trained.fold_in.eta_vectors)
-    visible = replace(trained.visible, ratings=log, diversity=etas)
-    if visible.encoder == "pmf" and visible.settings.get("feedback") != "implicit":
-        visible = replace(visible, user_vectors=trained.fold_in.vectors(log, visible.item_vectors))
-    return replace(trained, visible=visible)

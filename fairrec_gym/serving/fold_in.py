@@ -45,7 +45,10 @@ class FoldIn:
     @classmethod
     def fitted(cls, visible: Visible, eta_vectors: np.ndarray) -> FoldIn:
         users = np.sort(visible.splits["train"][:_USERS_FITTED])
-        ratings, wanted = _of_users(visible.ratings, users), visible.user_vectors[users]
+        theirs = visible.ratings.select(np.isin(visible.ratings.user_rows, users))
+        rows = np.searchsorted(users, theirs.user_rows).astype(np.int32)
+        ratings = replace(theirs, users=Vocabulary(visible.user_ids[users]), user_rows=rows)
+        wanted = visible.user_vectors[users]
         offset = np.array(mean_carried(visible.ratings))
         fits = []
         for on_likes in (False, True):
@@ -58,12 +61,6 @@ class FoldIn:
                 error = ((gain * solved + shift - wanted) ** 2).sum()
                 fits.append((error, cls(*ridge, gain, shift, eta_vectors)))
         return min(fits, key=lambda fit: fit[0])[1]
-
-    def for_items(self, count: int) -> FoldIn:
-        """For a catalogue that has grown."""
-        return replace(
-            self, eta_vectors=np.pad(self.eta_vectors, ((0, count - len(self.eta_vectors)), (0, 0)))
-        )
 
     def vectors(self, ratings: Ratings, item_vectors: np.ndarray) -> np.ndarray:
         """(users, k)"""
@@ -114,10 +111,3 @@ def _regress(
     targets = np.ones(len(ratings)) if on_likes else ratings.relevance.astype(np.float64) - offset
     by_user, _ = sides(ratings, targets)
     return ridge_regression(by_user, item_vectors.astype(np.float64), strength * pmf_ridges(by_user))
-
-
-def _of_users(ratings: Ratings, users: np.ndarray) -> Ratings:
-    """Over those ascending `users` alone."""
-    theirs = ratings.select(np.isin(ratings.user_rows, users))
-    rows = np.searchsorted(users, theirs.user_rows).astype(np.int32)
-    return replace(theirs, users=Vocabulary(ratings.users.ids[users]), user_rows=rows)

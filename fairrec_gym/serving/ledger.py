@@ -53,9 +53,8 @@ class Exposure:
             return np.column_stack([columns.get(name, np.zeros(2)) for name in names])
 
         self.total = by_name(self.total)
-        self.episode = Episode(
-            min(self.episode.visits, visits), by_name(self.episode.counts), self.episode.steps
-        )
+        episode = self.episode
+        self.episode = Episode(min(episode.visits, visits), by_name(episode.counts), episode.steps)
         self.groups = names
         self.visits = visits
         self.horizon = horizon
@@ -147,7 +146,11 @@ class ServedLedger:
         path = path.resolve()
         seen = {path: _digest(path.read_bytes())}  # First, so that a save meanwhile is not taken for read.
         stored = LEDGERS.read(path)
-        if not _is_on_scale(stored, scale, lowest_hit):
+        ratings = np.array([rating for given in stored.ratings.values() for rating in given.values()])
+        is_outside = ((ratings < scale.low) | (ratings > scale.high)).any()
+        hits = (ratings >= lowest_hit).sum()
+        lacks_hits = migrations.lost_its_hits(stored.scale, sum(stored.total[HITS]), hits)
+        if is_outside or lacks_hits or stored.scale not in (None, (scale.low, scale.high)):
             raise InputError(
                 f"{path} holds ratings on another scale than this run's, {scale.low:g} to {scale.high:g}. "
                 "Serve a run that has the ledger's rating_scale=, or start a new ledger in another file."
@@ -165,15 +168,6 @@ class ServedLedger:
             set(stored.forgotten),
             seen,
         )
-
-
-def _is_on_scale(stored: LedgerRecord, scale: Scale, lowest_hit: float) -> bool:
-    ratings = np.array([rating for given in stored.ratings.values() for rating in given.values()])
-    if ((ratings < scale.low) | (ratings > scale.high)).any():
-        return False
-    if migrations.lost_its_hits(stored.scale, sum(stored.total[HITS]), (ratings >= lowest_hit).sum()):
-        return False
-    return stored.scale in (None, (scale.low, scale.high))
 
 
 def _digest(content: bytes) -> str:

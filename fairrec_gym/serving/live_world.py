@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec_gym import Availability, Context, InputError, Offers, Simulator, Task, Visible, World
+from fairrec_gym import Availability, InputError, Offers, Simulator, Task, Visible, World
 from fairrec_gym.data.ratings import Vocabulary
 from fairrec_gym.data.read_options import MISSING_GROUPS
 from fairrec_gym.data.side_files import plain_form
@@ -84,41 +84,48 @@ class GivenRatings(NamedTuple):
         step.rating = self.ratings[row, step.place]
 
 
-class Seat(NamedTuple):
-    """What a visit holds until it ends."""
+class Seat:
+    """A batch of one row, which reads `closed` and `ratings` before each step."""
 
-    row: int
-    policy: Policy
-    has_own_agent: bool
-    batch: Batch  # of one row, which reads the next two before each step
-    closed: np.ndarray  # (1, items) True for what may not be shown
-    ratings: np.ndarray  # (1, n) the user's answers
+    def __init__(self, world: World) -> None:
+        self.closed = np.zeros((1, len(world.visible.groups)), bool)  # True for what may not be shown
+        self.ratings = np.zeros((1, world.visible.play.slate_size), np.float32)
+        feedback = Feedback((GivenRatings(self.ratings),))
+        self.batch = Batch(world, 1, "checking", feedback, Availability(closed_items=self.closed))
 
 
 class LiveWorld:
-    """`spare_rows` is the most new users who may be seated at once."""
+    """`spare_rows` is the most new users who may be in a visit at once."""
 
     def __init__(self, bundle: Bundle, ledger: ServedLedger, agent: ServedAgent, spare_rows: int) -> None:
         self.ledger = ledger
         self.visible = visible = with_listings(bundle.visible, ledger.added if agent.takes_items else {})
         self.retired = self.mask(ledger.retired)
-        self._idle_batches: list[tuple[Batch, np.ndarray, np.ndarray]] = []
+        self.idle_seats: list[Seat] = []  # Making one takes most of a first item's time.
         self._bundle = bundle
-        self._agent = agent
+        self.agent = agent
         server = visible.task.new_item_server
-        self._server = server(bundle.visible, visible, ledger.lives) if server else None
+        self.server = server(bundle.visible, visible, ledger.lives) if server else None
         self._never_offered = ~self.mask(ledger.added) & (server is not None)
-        self._fold_in = bundle.fold_in.for_items(len(visible.groups))
-        self._known = len(visible.user_ids)
-        self._free_rows = deque(range(self._known, self._known + spare_rows))
+        new_items = len(visible.groups) - len(bundle.visible.groups)
+        eta_vectors = np.pad(bundle.fold_in.eta_vectors, ((0, new_items), (0, 0)))
+        self._fold_in = replace(bundle.fold_in, eta_vectors=eta_vectors)
+        known = len(visible.user_ids)
+        self.free_rows = deque(range(known, known + spare_rows))
         self._vectors = np.pad(visible.user_vectors, ((0, spare_rows), (0, 0)))
         self._etas = np.pad(visible.diversity, (0, spare_rows))
-        # A history is drawn only as a visit begins, so these hold the likes of whoever was seated last.
+        # A history is drawn only as a visit begins, so these hold the likes of whoever came last.
         self._liked_starts = np.zeros(len(self._etas) + 1, np.int64)
         self._liked_items = np.zeros(len(visible.groups), np.int32)
         self.world = self._engine_world()
-        agent.move_to(replace(visible, user_vectors=self.world.visible.user_vectors))
-        ledger.exposure.adopt(visible.group_names, self._episode_visits(), visible.play.horizon)
+        agent.idle_policy = None
+        if agent.takes_rows:
+            agent.agent.visible = replace(visible, user_vectors=self.world.visible.user_vectors)
+        # An episode must reach every group, or short visits would give only the best ones a turn.
+        visits = visible.task.schedule().length(len(visible.splits["train"]))
+        if bundle.has_whole_log and len(visible.targets) > visits * visible.visit_items:
+            visits = visits_to_reach(len(visible.targets), visible.visit_items)
+        ledger.exposure.adopt(visible.group_names, visits, visible.play.horizon)
 
     def log_row(self, user: str) -> int | None:
         """None for a user who is not in the log, or has been forgotten."""
@@ -135,58 +142,39 @@ class LiveWorld:
     def unoffered(self, user: str) -> np.ndarray:
         """(items,) True for what the user has rated, or is not eligible for."""
         row = self.log_row(user)
+
+        def listed(offers: Offers | None) -> np.ndarray:
+            if offers is None or row is None:
+                return np.arange(0)
+            return offers.items[offers.starts[row] : offers.starts[row + 1]]
+
         if user in self.ledger.eligible:
             unoffered = ~self.mask(self.ledger.eligible[user])
         else:
             unoffered = np.full(len(self.retired), self._bundle.eligible is not None)
-            unoffered[_listed(self._bundle.eligible, row)] = False
-        unoffered[_listed(self._bundle.unrated, row)] = True
+            unoffered[listed(self._bundle.eligible)] = False
+        unoffered[listed(self._bundle.unrated)] = True
         return unoffered | self._never_offered | self.mask(self.ledger.ratings.get(user, ()))
 
-    def seat(self, user: str) -> Seat:
-        """Writes the user into their row. Deal their visit before seating anybody else."""
+    def admit(self, user: str) -> tuple[int, Policy]:
+        """Writes the user into their row, or a spare one. Deal their visit before admitting anybody else."""
         row = self.log_row(user)
         profile = self._profile(user, row)
-        has_own_agent = row is None and not self._agent.takes_rows
-        if has_own_agent:
-            policy = self._agent.policy_built_for(self.visible, user, profile)
+        if row is None and not self.agent.takes_rows:
+            policy = self.agent.policy_built_for(self.visible, user, profile)
         else:
-            policy = self._agent.policy()
+            policy = self.agent.policy()
         if row is None:
-            row = self._free_rows.popleft()
+            row = self.free_rows.popleft()
             self._vectors[row] = profile.vector
             self._etas[row] = profile.eta
         has_new_ratings = self._bundle.has_whole_log and user in self.ledger.ratings
-        if row >= self._known or has_new_ratings:
-            self._agent.set_user(row, profile)
+        if row >= len(self.visible.user_ids) or has_new_ratings:
+            self.agent.set_user(row, profile)
         liked = profile.items[profile.ratings >= np.float32(self.visible.ratings.scale.liked)]
         self._liked_starts[row : row + 2] = 0, len(liked)
         self._liked_items[: len(liked)] = liked
-        return Seat(row, policy, has_own_agent, *self._spare_batch())
-
-    def act(self, seat: Seat, context: Context) -> np.ndarray:
-        """The agent's action, in the form that the engine's world takes."""
-        observed = seat.batch.observe()
-        if self._server is None:
-            return seat.policy(observed, context)
-        return self._server.choose(seat.policy, self.ledger.exposure.steps, observed, context)
-
-    def release(self, seat: Seat) -> None:
-        if seat.row >= self._known:
-            self._free_rows.append(seat.row)
-        if not seat.has_own_agent:
-            self._agent.hand_on(seat.policy)
-        # Candidates are retrieved by a scaled copy of another encoder's vectors, which lacks later users.
-        if self.visible.encoder == "pmf" or seat.batch.context().candidates is None:
-            self._idle_batches.append((seat.batch, seat.closed, seat.ratings))
-
-    def _spare_batch(self) -> tuple[Batch, np.ndarray, np.ndarray]:
-        if self._idle_batches:  # Making one takes most of a first item's time.
-            return self._idle_batches.pop()
-        closed = np.zeros((1, len(self.visible.groups)), bool)
-        ratings = np.zeros((1, self.visible.play.slate_size), np.float32)
-        feedback = Feedback((GivenRatings(ratings),))
-        return Batch(self.world, 1, "checking", feedback, Availability(closed_items=closed)), closed, ratings
+        return row, policy
 
     def _profile(self, user: str, row: int | None) -> Profile:
         log = self.visible.ratings
@@ -202,17 +190,8 @@ class LiveWorld:
             return self._fold_in.profile(self.visible, items, ratings[items])
         return Profile(items, ratings[items], self._vectors[row], self._etas[row])
 
-    def _episode_visits(self) -> int:
-        """An episode must reach every group, or short visits would give only the best ones a turn."""
-        visible = self.visible
-        groups = len(visible.targets)
-        visits = visible.task.schedule().length(len(visible.splits["train"]))
-        if self._bundle.has_whole_log and groups > visits * visible.visit_items:
-            return visits_to_reach(groups, visible.visit_items)
-        return visits
-
     def _engine_world(self) -> World:
-        users = Vocabulary(np.append(self.visible.user_ids, [""] * len(self._free_rows)))
+        users = Vocabulary(np.append(self.visible.user_ids, [""] * len(self.free_rows)))
         visible = replace(
             self.visible,
             ratings=replace(self.visible.ratings, users=users),
@@ -221,7 +200,7 @@ class LiveWorld:
             # Nobody is paid here, so a reward of the user's own need not be installed.
             play=replace(self.visible.play, reward="adaptive"),
         )
-        if self._server:  # It stands in for the task's mechanics.
+        if self.server:  # It stands in for the task's mechanics.
             plain = PlaySettings(action="item", horizon=visible.play.horizon)
             visible = replace(visible, task=Task(), play=plain)
         starts = read_only(self._liked_starts.view())
@@ -238,9 +217,3 @@ class LiveWorld:
             identity=Identity(name, name, name, name),
             seed=visible.settings["world_seed"],
         )
-
-
-def _listed(offers: Offers | None, row: int | None) -> np.ndarray:
-    if offers is None or row is None:
-        return np.arange(0)
-    return offers.items[offers.starts[row] : offers.starts[row + 1]]

@@ -1,20 +1,45 @@
-"""`fairrec_gym.Recommender`."""
+"""`fairrec_gym.Recommender`, and the checks of the ids that a caller gives it."""
 
 import threading
-from collections.abc import Collection, Iterable
+import warnings
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairrec_gym.errors import InputError, check_number, check_whole
-from fairrec_gym.serving.bundle import Bundle, Id, RatingsById, id_text, id_texts, warn_of
+from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.ledger import HITS, SHOWN, ServedLedger
 from fairrec_gym.serving.live_world import LiveWorld, known_spelling, with_listings
 from fairrec_gym.serving.served_agent import ServedAgent
 from fairrec_gym.serving.visits import OpenVisits, Visit
 from fairrec_gym.world.visible import Visible
+
+Id = str | int
+RatingsById = Mapping[str, float] | Mapping[int, float] | Mapping[Id, float]
+
+
+def id_text(role: str, id_: object) -> str:
+    if isinstance(id_, bool) or not isinstance(id_, str | Integral) or id_ == "":
+        raise InputError(f"Each {role}'s id is text or a whole number, not {id_!r}.")
+    return str(id_)
+
+
+def id_texts(role: str, ids: Iterable[Id]) -> list[str]:
+    if hasattr(ids, "columns"):
+        raise InputError(f"The {role}s must be a list of ids, or one column, and not a whole table.")
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise InputError(f"The {role}s must be a list of ids, not {ids!r}.")
+    return [id_text(role, id_) for id_ in ids]
+
+
+def warn_of(ids: list[str], problem: str) -> None:
+    if ids:
+        more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+        warnings.warn(f"These {problem}: {', '.join(map(repr, ids[:5]))}{more}.", stacklevel=3)
 
 
 class Recommender:
@@ -79,17 +104,18 @@ class Recommender:
         exclude = id_texts("item", exclude)
         with self._lock:
             self._check_known(user)
-            if not self._knows_eligible_items(user):
+            has_offers = user in self._ledger.eligible or self._live.log_row(user) is not None
+            if self._bundle.eligible is not None and not has_offers:
                 raise InputError(
                     f"The run has eligible=, so say what {user!r} may be shown with set_eligible()."
                 )
             self._visits.expire()
             awaited = self._ledger.awaited.get(user, [])
             is_withdrawn = any(item in self._ledger.retired or item in exclude for item in awaited)
-            if awaited and user in self._visits and not is_withdrawn:
+            if awaited and user in self._visits.last_seen and not is_withdrawn:
                 self._visits.touch(user)
                 return list(awaited)
-            visit = self._visits.get(user)
+            visit = self._visits.playing.get(user)
             if visit is None or awaited:
                 visit = self._visits.begin(self._live, user)
             try:
@@ -126,7 +152,7 @@ class Recommender:
                 if item in items and np.float32(rating) >= self._bundle.lowest_hit:
                     self._ledger.count_hit(item, self.visible.groups[items.row(item)])
             del self._ledger.awaited[user]
-            if visit := self._visits.get(user):
+            if visit := self._visits.playing.get(user):
                 visit.answer([given.get(item, np.nan) for item in shown])
                 self._visits.touch(user)
             if visit is None or visit.is_over:
@@ -289,10 +315,6 @@ class Recommender:
         self._agent.learn({item: ratings[item] for item in given if item in ratings}, weight=-1)
         self._agent.learn(given)
         ratings.update(given)
-
-    def _knows_eligible_items(self, user: str) -> bool:
-        is_listed = user in self._ledger.eligible or self._live.log_row(user) is not None
-        return is_listed or self._bundle.eligible is None
 
     def _is_known(self, user: str) -> bool:
         return user in self._ledger.ratings or self._live.log_row(user) is not None

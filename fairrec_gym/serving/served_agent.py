@@ -23,11 +23,8 @@ def predictor_of(agent: Agent) -> Predictor | None:
 
 def is_rule(agent: Agent) -> bool:
     """Whether it chooses among all items by a predictor's scores."""
-    return (
-        predictor_of(agent) is not None
-        and agent.visible.play.action == "item"
-        and not hasattr(agent, "algorithm")
-    )
+    has_network = hasattr(agent, "algorithm")
+    return predictor_of(agent) is not None and agent.visible.play.action == "item" and not has_network
 
 
 class ServedAgent:
@@ -48,18 +45,12 @@ class ServedAgent:
         self._is_ours = user_code.is_ours(type(self.agent).__module__)
         self.takes_rows = self._is_ours or self._predictor is not None
         self.takes_items = is_rule(self.agent) or bundle.visible.task.new_item_server is not None
-        self._idle_policy: Policy | None = None
+        self.idle_policy: Policy | None = None  # that of the last visit to end
         self._new_rows: dict[str, int] = {}
         for item in ledger.added if self.takes_items else ():
             self.add_item(item)
         for given in ledger.ratings.values():
             self.learn(given)
-
-    def move_to(self, visible: Visible) -> None:
-        """`visible` has today's catalogue, and vectors for the rows of new users."""
-        self._idle_policy = None
-        if self.takes_rows:
-            self.agent.visible = visible
 
     def add_item(self, item: str) -> None:
         items = self._bundle.visible.ratings.items
@@ -80,21 +71,17 @@ class ServedAgent:
         items = profile.items
         ratings = profile.ratings
         if visible.settings.get("feedback") == "implicit":  # It was fitted with misses drawn for every user.
-            drawn = np.random.default_rng(0).choice(
-                len(visible.groups), MISSES_PER_POSITIVE * int(ratings.sum())
-            )
+            misses = MISSES_PER_POSITIVE * int(ratings.sum())
+            drawn = np.random.default_rng(0).choice(len(visible.groups), misses)
             items = np.append(items, np.setdiff1d(drawn, items))
             ratings = np.pad(ratings, (0, len(items) - len(ratings)))
         self._predictor.set_user(row, items, ratings, profile.vector)
 
     def policy(self) -> Policy:
-        """Within an episode it is that of the last visit to end, which may carry state on."""
-        idle = self._idle_policy if self._ledger.exposure.next_episode(None).steps else None
-        self._idle_policy = None
+        """Within an episode it is the idle one, which may carry state on."""
+        idle = self.idle_policy if self._ledger.exposure.next_episode(None).steps else None
+        self.idle_policy = None
         return idle or self._fresh_policy(self.agent, self._policies_hold_generators)
-
-    def hand_on(self, policy: Policy) -> None:
-        self._idle_policy = policy
 
     def policy_built_for(self, visible: Visible, user: str, profile: Profile) -> Policy:
         agent = self._bundle.load_agent(with_user(visible, user, profile), self._device)
