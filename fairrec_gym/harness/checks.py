@@ -38,11 +38,10 @@ def check_saved(agent: Agent, build: Callable[[], Agent], validation: Scenario) 
         twin = build()
         twin.load(Path(folder))
         live = Copies(agent).make()
-        first = _play_sample(live, validation)
-        loaded = _play_sample(twin, validation)
-        if np.array_equal(first.steps["item"], loaded.steps["item"]):
+        first, loaded = _play_sample(live, validation), _play_sample(twin, validation)
+        if np.array_equal(first["item"], loaded["item"]):
             return
-        repeats = np.array_equal(first.steps["item"], _play_sample(live, validation).steps["item"])
+        repeats = np.array_equal(first["item"], _play_sample(live, validation)["item"])
         if not repeats and not _far_apart(first, loaded):
             return
     raise InputError(
@@ -53,25 +52,23 @@ def check_saved(agent: Agent, build: Callable[[], Agent], validation: Scenario) 
 
 def sample_digest(agent: Agent, validation: Scenario) -> str:
     """Names what the agent shows to a fixed sample of validation users."""
-    items = _play_sample(Copies(agent).make(), validation).steps["item"]
+    items = _play_sample(Copies(agent).make(), validation)["item"]
     return bytes_digest(items.astype("<i8").tobytes())
 
 
-def _play_sample(copy: Agent, validation: Scenario) -> Trajectories:
-    """With the same random draws for any agent."""
+def _play_sample(copy: Agent, validation: Scenario) -> np.ndarray:
+    """Its steps, with the same random draws for any agent."""
     episodes = deal(validation, validation.visible.splits["validation"][:_REPLAYED_USERS])
     with global_draws_undone():
         for generator in held_generators(copy) + global_generators():
             seed(generator, 0)
-        return play(validation, copy.policy, episodes, "checking")
+        return play(validation, copy.policy, episodes, "checking").steps
 
 
-def _far_apart(first: Trajectories, second: Trajectories) -> bool:
+def _far_apart(first: np.ndarray, second: np.ndarray) -> bool:
     """For a policy whose random draws cannot be repeated: a paired test of the users' returns."""
-    users = np.unique(first.steps["user"])
-    one, other = (
-        np.bincount(played.steps["user"], played.steps["scored"])[users] for played in (first, second)
-    )
+    users = np.unique(first["user"])
+    one, other = (np.bincount(steps["user"], steps["scored"])[users] for steps in (first, second))
     gaps = one - other
     return len(gaps) >= 20 and bool(abs(gaps.mean()) > _SURE * gaps.std(ddof=1) / np.sqrt(len(gaps)))
 
@@ -82,15 +79,12 @@ def play_agent(
     """With the agent's own policy by default."""
     played = Player(scenario, make_policy or agent.policy, agent).score()
     if agent.reads_hidden and getattr(agent, "is_relaxed", False):
-        _raise_to_upper_bounds(played, scenario, agent)
+        # Spreads what each episode's return lacks of the ceiling's bound evenly over its steps.
+        ceiling: Any = agent
+        bounds = [ceiling.upper_bound(users, scenario.world.offers) for users in deal(scenario)]
+        gaps = bounds - np.bincount(played.episodes, played.steps["scored"])
+        played.steps["scored"] += (gaps / np.bincount(played.episodes))[played.episodes]
     return played
-
-
-def _raise_to_upper_bounds(played: Trajectories, scenario: Scenario, ceiling: Any) -> None:
-    """Spreads what each episode's return lacks of the ceiling's bound evenly over its steps."""
-    bounds = [ceiling.upper_bound(users, scenario.world.offers) for users in deal(scenario)]
-    gaps = bounds - np.bincount(played.episodes, played.steps["scored"])
-    played.steps["scored"] += (gaps / np.bincount(played.episodes))[played.episodes]
 
 
 def result_of(played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Result:

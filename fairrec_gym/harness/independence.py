@@ -51,10 +51,10 @@ def branch(generators: list[Any], key: int) -> None:
             draw = generator.random()
         else:
             draw = float(sys.modules["torch"].rand(1, generator=generator, device=generator.device))
-        seed(generator, derived_seed(int(draw * 2**53), key))
+        seed(generator, _derived_seed(int(draw * 2**53), key))
 
 
-def derived_seed(*keys: int) -> int:
+def _derived_seed(*keys: int) -> int:
     return int(np.random.SeedSequence(keys).generate_state(1)[0]) >> 1
 
 
@@ -150,7 +150,7 @@ class Player:
         # Again, since `make_policy` may have seeded a generator.
         branch(held_generators(policy) + global_generators(), stream)
         if alone and agent is not self._subject[1] and hasattr(agent, "seed"):
-            agent.seed = derived_seed(agent.seed, stream)
+            agent.seed = _derived_seed(agent.seed, stream)
         return policy
 
     def _sample_repeats(self, batch: Episodes, played: Trajectories, is_fresh: bool) -> bool:

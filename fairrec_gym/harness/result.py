@@ -20,7 +20,7 @@ BY_USER_GROUP = ("precision", "return")
 _STRETCHES = 16
 
 
-def item_table(played: Trajectories, visible: Visible) -> pd.DataFrame:
+def _item_table(played: Trajectories, visible: Visible) -> pd.DataFrame:
     """A row for each item of the tally, with the means over the episodes that it was in."""
     per_item = pd.DataFrame(played.tally).groupby("item")
     table = per_item.mean()
@@ -34,7 +34,7 @@ def item_table(played: Trajectories, visible: Visible) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(labels), table.reset_index(drop=True)], axis=1)
 
 
-def progress_table(played: Trajectories) -> pd.DataFrame:
+def _progress_table(played: Trajectories) -> pd.DataFrame:
     """Precision and cost in equal stretches of an episode. `visit` is the last of each."""
     visits = played.visits - played.visits[np.searchsorted(played.episodes, played.episodes)]
     steps = {"visit": visits + 1, "precision": played.steps["hit"], "cost": played.steps["cost"]}
@@ -61,7 +61,7 @@ def group_means(visits: pd.DataFrame, groups: UserGroups) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["user_group", "users", *BY_USER_GROUP])
 
 
-def user_gaps(visits: pd.DataFrame, groups: UserGroups) -> dict[str, Gap]:
+def _user_gaps(visits: pd.DataFrame, groups: UserGroups) -> dict[str, Gap]:
     """With intervals over the users of one world."""
     users = per_user(visits)
     gaps = {metric: widest_gap(groups.split(users["user"], users[metric])) for metric in BY_USER_GROUP}
@@ -120,9 +120,9 @@ class Result:
             reads_hidden=reads_hidden,
             training={},
             user_groups=group_means(users, user_groups) if user_groups else None,
-            user_gaps=user_gaps(users, user_groups) if user_groups else {},
-            items=item_table(played, visible) if played.tally else None,
-            progress=progress_table(played) if played.tally else None,
+            user_gaps=_user_gaps(users, user_groups) if user_groups else {},
+            items=_item_table(played, visible) if played.tally else None,
+            progress=_progress_table(played) if played.tally else None,
         )
 
     def __repr__(self) -> str:

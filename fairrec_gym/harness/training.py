@@ -80,7 +80,8 @@ class Training:
         self._supervisor: Supervision | None = supervisor
         self._process, self._envs_made = os.getpid(), 0
         self._keeps_checkpoints = True
-        self._first_child = _lineage(multiprocessing.Process())
+        # `multiprocessing` numbers each process after its parent: (2, 5) is the fifth child of the second.
+        self._first_child = list(multiprocessing.Process()._identity)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_meter": self._meter.folder, "_supervisor": None}
@@ -191,8 +192,7 @@ class Training:
     def count_logged_steps(self, steps: int) -> None:
         """Spends `steps` of the budget on a data set's steps, as if they had been played."""
         world = self._scenario.world
-        source = meter.Source(world.identity, "train", "learning", world.seed)
-        self._meter.count(source, steps)
+        self._meter.count(meter.Source(world.identity, "train", "learning", world.seed), steps)
 
     def _own_supervisor(self, method: str) -> Supervision:
         if self._supervisor is None or os.getpid() != self._process:
@@ -212,12 +212,7 @@ class Training:
     def _which_subprocess(self) -> list[int]:
         """Its place among those started since training began, which is the same in every run."""
         *parent, first = self._first_child
-        own = _lineage(multiprocessing.current_process())
+        own = list(multiprocessing.current_process()._identity)
         if len(own) > len(parent) and own[: len(parent)] == parent and own[len(parent)] > first:
             return [own[len(parent)] - first, *own[len(parent) + 1 :]]
         return [os.getpid()]
-
-
-def _lineage(process: Any) -> list[int]:
-    """`multiprocessing` numbers each process after its parent: [2, 5] is the fifth child of the second."""
-    return list(process._identity)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from gymnasium import Env, spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
@@ -144,16 +143,30 @@ class SB3Agent(Agent):
 
     def learn(self, training: Training) -> None:
         steps = training.steps - training.steps_taken
-        self._model = self.build(training.make_sb3_vec(self._num_envs), steps)
-        self._model.set_logger(Logger(None, []))
+        model = self._model = self.build(training.make_sb3_vec(self._num_envs), steps)
+        model.set_logger(Logger(None, []))
         if not self._manages_resources:
             announce(self.algorithm.__name__, self.device)
-        untrained = self._model.policy.parameters_to_vector()
+        next_report = 0
+
+        def report(*_: object) -> bool:
+            nonlocal next_report
+            if model.num_timesteps >= next_report:
+                next_report = model.num_timesteps + min(_REPORT_EVERY, training.steps // 20)
+                logged = model.logger.name_to_value.items()
+                scalars = {name: value for name, value in logged if isinstance(value, float | np.floating)}
+                if episodes := model.ep_info_buffer:
+                    scalars["rollout/ep_rew_mean"] = np.mean([episode["r"] for episode in episodes])
+                training.report(**scalars)
+            # Stops an algorithm whose rollouts are longer than what is left of the budget.
+            return model.num_timesteps <= steps + 2048
+
+        untrained = model.policy.parameters_to_vector()
         with repeatable(self.device):
-            self._model.learn(steps, _Report(training), log_interval=None)  # type: ignore[arg-type]
+            model.learn(steps, report, log_interval=None)  # type: ignore[arg-type]
         # SB3 also counts an update that comes after a falling learning rate has reached 0.
-        has_changed = not np.array_equal(untrained, self._model.policy.parameters_to_vector())
-        self.updates = self._model._n_updates if has_changed else 0
+        has_changed = not np.array_equal(untrained, model.policy.parameters_to_vector())
+        self.updates = model._n_updates if has_changed else 0
 
     def policy(self) -> Policy:
         return model_policy(self.model)
@@ -210,23 +223,3 @@ def _supported_action(algorithm: type[BaseAlgorithm], actions: tuple[str, ...]) 
                 cls(policy=policy, env=probe, device="cpu", _init_setup_model=False)
                 return action
     return actions[0]
-
-
-class _Report(BaseCallback):
-    def __init__(self, training: Training) -> None:
-        super().__init__()
-        self._training = training
-        self._steps = training.steps - training.steps_taken
-        self._next = 0
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps >= self._next:
-            self._next = self.num_timesteps + min(_REPORT_EVERY, self._training.steps // 20)
-            logged = self.logger.name_to_value.items()
-            scalars = {name: value for name, value in logged if isinstance(value, float | np.floating)}
-            if self.model.ep_info_buffer:
-                returns = [episode["r"] for episode in self.model.ep_info_buffer]
-                scalars["rollout/ep_rew_mean"] = np.mean(returns)
-            self._training.report(**scalars)
-        # Stops an algorithm whose rollouts are longer than what is left of the budget.
-        return self.num_timesteps <= self._steps + 2048
