@@ -7,7 +7,7 @@ from dataclasses import replace
 from fairrec_gym import Agent, InputError, Task
 from fairrec_gym.experiments.plan import Entrant
 from fairrec_gym.experiments.report.rows import variant_text
-from fairrec_gym.harness.registry import FORM, ITS_OWN, agent_class, agents_of, main_agents, online_agents
+from fairrec_gym.harness.registry import FORM, MAY_SET, agent_class, agents_of, main_agents, online_agents
 from fairrec_gym.harness.runs import as_json
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import current_name, name_of
@@ -108,7 +108,7 @@ def _entrant(label: str, agent: str, cls: type[Agent], given: Mapping[str, objec
 
 def _options_and_keywords(cls: type[Agent], given: Mapping[str, object]) -> tuple[Values, Values]:
     """The keywords are those that an agent may choose for itself, unless it has an option of that name."""
-    its_own = set(ITS_OWN) - set(FORM) - inspect.signature(cls).parameters.keys()
+    its_own = set(MAY_SET) - set(FORM) - inspect.signature(cls).parameters.keys()
     options = {name: value for name, value in given.items() if name not in its_own}
     return options, {name: value for name, value in given.items() if name in its_own and value is not None}
 

@@ -11,7 +11,7 @@ from fairrec_gym.envs.config import Settings, task_of
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.plan import Job
 from fairrec_gym.experiments.report.rows import EFFORT, FACTS, chosen_keywords, metric_columns, typed
-from fairrec_gym.harness.registry import ITS_OWN, agent_class, is_ours, wanted_keywords
+from fairrec_gym.harness.registry import MAY_SET, agent_class, is_ours, wanted_keywords
 from fairrec_gym.plugins import Role
 from fairrec_gym.records.benchmark_run import BenchmarkRun, RunKey, Values
 from fairrec_gym.settings import with_role
@@ -60,7 +60,7 @@ class Published:
 def _arguments(row: Row) -> str:
     """Those that set a row's leaderboard apart. The agent adds its own keywords."""
     keywords = json.loads(row["keywords"])
-    pairs = [f"{name}={typed(value)}" for name, value in keywords.items() if name not in ITS_OWN]
+    pairs = [f"{name}={typed(value)}" for name, value in keywords.items() if name not in MAY_SET]
     if "setting" in row and row["setting"] not in pairs:
         pairs.append(row["setting"])
     return " ".join([f"--steps {row['steps']}", *(f"--set {pair}" for pair in pairs)])

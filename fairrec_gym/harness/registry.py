@@ -125,7 +125,7 @@ AGENTS = [
 # An agent is written for one form of action and observation.
 FORM = with_role(Role.FORM)
 # What an agent may ask for. Any other keyword would give it another task than its rivals'.
-ITS_OWN = with_role(Role.AGENT_MAY_SET)
+MAY_SET = with_role(Role.AGENT_MAY_SET)
 
 
 def agents_of(task: Task | type[Task] = Task) -> dict[str, AgentRow]:
@@ -186,8 +186,8 @@ def wanted_keywords(
 ) -> dict[str, Any]:
     """The agent's environment keywords, with the user's on top."""
     own = Agent.env_settings | cls.env_settings_for(options or {})
-    if others := sorted(own.keys() - set(ITS_OWN)):
-        raise InputError(f"{cls.__name__}.env_settings may set {', '.join(ITS_OWN)}, but not {others[0]}.")
+    if others := sorted(own.keys() - set(MAY_SET)):
+        raise InputError(f"{cls.__name__}.env_settings may set {', '.join(MAY_SET)}, but not {others[0]}.")
     for name in own.keys() & keywords.keys() & set(fixed_form(cls)):
         if keywords[name] != own[name]:
             raise InputError(f"{cls.__name__} needs {name}={own[name]!r}, not {keywords[name]!r}.")
