@@ -35,12 +35,19 @@ from fairrec_gym.harness.sb3.agent import (
     suits_gpu,
 )
 
+SB3_DEFAULTS = {
+    "learning_rate": LinearSchedule(1e-3, 1e-5, 1.0),
+    "batch_size": 64,
+    "gamma": 0.9,
+    "tau": 0.01,
+    "learning_starts": 2000,
+}
+
 
 class CudaGraph:
-    """A copy of it starts afresh."""
+    """Replays a function's hundreds of small steps on a GPU with one launch. A copy starts afresh."""
 
-    def __init__(self) -> None:
-        self._fixed: object = None
+    _fixed: object = None
 
     def __reduce__(self) -> tuple:
         return CudaGraph, ()
@@ -69,15 +76,6 @@ class CudaGraph:
                     self._result = function(*self._arguments)
             self._graph.replay()
         return self._result
-
-
-SB3_DEFAULTS = {
-    "learning_rate": LinearSchedule(1e-3, 1e-5, 1.0),
-    "batch_size": 64,
-    "gamma": 0.9,
-    "tau": 0.01,
-    "learning_starts": 2000,
-}
 
 
 @dataclass(frozen=True)
@@ -156,18 +154,14 @@ class PrioritizedDDPG(DDPG):
         given = keywords.keys() | (keywords.get("custom_objects") or {}).keys()
         model._paced = (model._paced or "steps_per_update" in changes) and "gradient_steps" not in given
         model._sized_by_run &= "buffer_size" not in given
-        if changes:
-            model._change_learning(changes)
-        return model
-
-    def _change_learning(self, changes: dict[str, Any]) -> None:
-        self.learning = replace(self.learning, **changes)
-        self._noise.length, self._noise.theta = self.learning.noise, self.learning.noise_theta
-        self.replay_buffer.alpha = self.replay_buffer_kwargs["alpha"] = self.learning.alpha
+        model.learning = replace(model.learning, **changes)
+        model._noise.length, model._noise.theta = model.learning.noise, model.learning.noise_theta
+        model.replay_buffer.alpha = model.replay_buffer_kwargs["alpha"] = model.learning.alpha
         if "anchor" in changes:
-            self.policy_kwargs["features_extractor_kwargs"]["anchor"] = self.learning.anchor
-            anchor: Any = self.policy.make_features_extractor().anchor
-            self.actor.features_extractor.anchor = self.actor_target.features_extractor.anchor = anchor
+            model.policy_kwargs["features_extractor_kwargs"]["anchor"] = model.learning.anchor
+            anchor: Any = model.policy.make_features_extractor().anchor
+            model.actor.features_extractor.anchor = model.actor_target.features_extractor.anchor = anchor
+        return model
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         if self._paced:

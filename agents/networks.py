@@ -1,4 +1,4 @@
-"""The DDPG agents' actor and critic, and the noise that explores around an action."""
+"""The DDPG agents' actor and critic, their backpropagation, and the noise that explores around an action."""
 
 from typing import Any
 
@@ -19,6 +19,7 @@ _CPU_FEATURES = set(get_host_cpu_features().split(","))
 _USES_ONEDNN = {"+avx512f", "+sse4a"} <= _CPU_FEATURES and torch.backends.mkldnn.is_available()
 # Under so many multiplications, the call into oneDNN costs more than it saves.
 _ONEDNN_FROM = 1 << 20
+_GROUP_GAIN = 2.0
 
 
 def is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
@@ -63,6 +64,8 @@ def run_mlp(layers: nn.Module, *parts: Tensor, frozen: bool = False) -> Tensor:
 
 
 class _MLP(torch.autograd.Function):
+    """One node for all layers, since autograd's bookkeeping is half the time of a small batch."""
+
     @staticmethod
     def forward(ctx: Any, count: int, weights: list[Tensor], biases: list[Tensor], *inputs: Tensor) -> Tensor:
         """`inputs` are `count` parts, and then the weights and biases again if they are learned."""
@@ -103,9 +106,6 @@ def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activati
         return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], "")
     outputs = nn.functional.linear(inputs, weight, bias)
     return outputs.relu_() if activation == "relu" else outputs
-
-
-_GROUP_GAIN = 2.0
 
 
 class DirectionActor(Actor):

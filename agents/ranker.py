@@ -15,6 +15,10 @@ from fairrec_gym.agents.ppo.candidate_columns import ITEM, add_gradients, add_sc
 from fairrec_gym.engine.candidates import FEATURES
 from fairrec_gym.errors import InputError
 
+_NEVER = -1e9  # An infinite logit would give NaN gradients.
+# Their means hardly differ between situations.
+_NOT_AVERAGED = (ITEM, "candidate_mean", "candidate_popularity")
+
 
 class CandidateScorer(nn.Module):
     """The user's situation gives a value, and a weight for each feature. A score is the weighted sum."""
@@ -61,9 +65,6 @@ class _Scores(torch.autograd.Function):
         return None, None, *(torch.from_numpy(gradient).to(of_scores.device) for gradient in gradients)
 
 
-_NEVER = -1e9  # An infinite logit would give NaN gradients.
-
-
 def without_repeats(logits: Tensor, items: Tensor, item_count: int) -> Tensor:
     """(rows, C). An item that has several slots can be drawn from its first alone."""
     slots = torch.arange(items.shape[1], dtype=torch.int16, device=items.device).expand_as(items)
@@ -84,10 +85,6 @@ def position_log_chances(logits: Tensor, slates: Tensor) -> Tensor:
     chosen, others = logits.gather(1, slates), logits.scatter(1, slates, _NEVER).logsumexp(1, keepdim=True)
     left = torch.cat([others, chosen.flip(1)], 1).logcumsumexp(1)[:, 1:]
     return chosen - left.flip(1)
-
-
-# Their means hardly differ between situations.
-_NOT_AVERAGED = (ITEM, "candidate_mean", "candidate_popularity")
 
 
 class RankerPolicy(ActorCriticPolicy, CandidateScorer):
@@ -140,7 +137,8 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         self.optimizer = self.optimizer_class(self.parameters(), **rate, **self.optimizer_kwargs)
 
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values = self._logits_and_values(obs)
+        logits, inputs = self._logits(obs)
+        values = self.value(inputs)
         if self._slate > 1:
             slates = draw_slates(logits, self._slate, deterministic)
             return slates, values, self._slate_log_chances(logits, slates)
@@ -149,7 +147,8 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         return actions, values, log_chances.gather(1, actions[:, None])[:, 0]
 
     def evaluate_actions(self, obs: PyTorchObs, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values = self._logits_and_values(obs)
+        logits, inputs = self._logits(obs)
+        values = self.value(inputs)
         log_chances = logits.log_softmax(1)
         entropy = -(log_chances.exp() * log_chances).sum(1)  # of a slate's first position
         if self._slate > 1:
@@ -162,7 +161,7 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         return self.action_dist.proba_distribution(self._logits(obs)[0])
 
     def predict_values(self, obs: PyTorchObs) -> Tensor:
-        return self._logits_and_values(obs)[1]
+        return self.value(self._logits(obs)[1])
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         if deterministic and self._slate == 1:
@@ -175,10 +174,6 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
     def _slate_log_chances(self, logits: Tensor, slates: Tensor) -> Tensor:
         log_chances = position_log_chances(logits, slates)
         return log_chances if self._sizes["by_position"] else log_chances.sum(1)
-
-    def _logits_and_values(self, observation: PyTorchObs) -> tuple[Tensor, Tensor]:
-        logits, inputs = self._logits(observation)
-        return logits, self.value(inputs)
 
     def _logits(self, observation: PyTorchObs) -> tuple[Tensor, Tensor]:
         if isinstance(observation, dict):

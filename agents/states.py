@@ -3,6 +3,8 @@
 With u the user (batch, k), e_j the history (batch, N, k) and g_j the mean embedding of e_j's group.
 """
 
+from collections import OrderedDict
+
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -17,11 +19,12 @@ USER_ANCHOR, HISTORY_ANCHOR = 1.5, 0.5
 class StateModule(BaseFeaturesExtractor):
     """A state whose first k numbers are an embedding. The actor leans on it with the weight `anchor`."""
 
-    use_user = False  # whether that embedding is the user's own
+    use_user = True  # whether that embedding is the user's own
 
-    def __init__(self, observation_space: spaces.Dict, size: int, k: int, anchor: float) -> None:
-        super().__init__(observation_space, size)
-        self.k, self.anchor = k, anchor
+    def __init__(self, observation_space: spaces.Dict, k: int, anchor: float | None, extra: int = 0) -> None:
+        size, usual_anchor = (3 * k, USER_ANCHOR) if self.use_user else (k, HISTORY_ANCHOR)
+        super().__init__(observation_space, size + extra)
+        self.k, self.anchor = k, usual_anchor if anchor is None else anchor
 
     def prepare(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
         """Adds what follows from it without any weights, so that actor and critic can share that work."""
@@ -52,21 +55,6 @@ class Attention(nn.Module):
         return (torch.softmax(self.score(items) - padding, 1) * items).sum(1)
 
 
-class ExposureEncoder(nn.Module):
-    """An MLP of the groups' shares, each given as its gap from an equal share, in units of one."""
-
-    def __init__(self, groups: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(nn.Linear(groups, LEDGER_UNITS), nn.ReLU())
-
-    @staticmethod
-    def gaps(shares: Tensor) -> Tensor:
-        return (shares.shape[-1] * shares - shares.sum(-1, keepdim=True)).clamp(max=4)
-
-    def forward(self, gaps: Tensor) -> Tensor:
-        return self.layers(gaps)
-
-
 class A2FairState(StateModule):
     """`[u, u * a, a, MLP(exposure)]`, or `[a, MLP(exposure)]` without the user."""
 
@@ -80,17 +68,17 @@ class A2FairState(StateModule):
         use_user: bool = True,
     ) -> None:
         groups, k = group_vectors.shape
-        size, default = (3 * k, USER_ANCHOR) if use_user else (k, HISTORY_ANCHOR)
-        super().__init__(observation_space, size + LEDGER_UNITS, k, default if anchor is None else anchor)
-        self.use_user, self.attention, self.ledger = (
-            use_user,
-            Attention(group_vectors),
-            ExposureEncoder(groups),
-        )
+        self.use_user &= use_user
+        super().__init__(observation_space, k, anchor, LEDGER_UNITS)
+        self.attention = Attention(group_vectors)
+        layers = nn.Sequential(nn.Linear(groups, LEDGER_UNITS), nn.ReLU())
+        self.ledger = nn.Sequential(OrderedDict(layers=layers))  # Saved weights are named `ledger.layers`.
 
     def prepare(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
         items, padding = self.attention.inputs(observation["history"], observation["history_groups"])
-        gaps = ExposureEncoder.gaps(observation[self.shares])
+        shares = observation[self.shares]
+        # Each group's gap from an equal share, in units of one.
+        gaps = (shares.shape[-1] * shares - shares.sum(-1, keepdim=True)).clamp(max=4)
         return observation | {"_items": items, "_padding": padding, "_gaps": gaps}
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
@@ -106,23 +94,17 @@ class FairRecState(A2FairState):
     """`[a, MLP(conversions)]`"""
 
     shares = "conversions"
-
-    def __init__(
-        self, observation_space: spaces.Dict, group_vectors: np.ndarray, anchor: float | None = None
-    ) -> None:
-        super().__init__(observation_space, group_vectors, anchor, use_user=False)
+    use_user = False
 
 
 class DRRState(StateModule):
     """`[u, u * m, m]`, with m a learned weighted mean of the history."""
 
-    use_user = True
-
     def __init__(
         self, observation_space: spaces.Dict, group_vectors: np.ndarray, anchor: float | None = None
     ) -> None:
         k = group_vectors.shape[1]
-        super().__init__(observation_space, 3 * k, k, USER_ANCHOR if anchor is None else anchor)
+        super().__init__(observation_space, k, anchor)
         slots = spaces.flatdim(observation_space["history"]) // k
         self.weights = nn.Parameter(torch.full((slots, 1), 1 / slots))
 

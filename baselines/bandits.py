@@ -11,6 +11,9 @@ from fairrec_gym.harness.agent import by_training_reward
 from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.world.visible import SHRINKAGE, relevance_gain, shrunk_means
 
+# The bound costs k^2 for each item, so it is worked out for a user's best this many.
+_CANDIDATES = 512
+
 
 class ItemBandit(Agent):
     """Thompson sampling of each item's mean rating, under `quota`'s group rule.
@@ -50,10 +53,6 @@ class ItemBandit(Agent):
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._means, self._trials = state["means"], state["trials"]
-
-
-# The bound costs k^2 for each item, so it is worked out for a user's best this many.
-_CANDIDATES = 512
 
 
 class LinUCB(Agent):

@@ -18,6 +18,9 @@ from fairrec_gym.models.simulator import Answers
 from fairrec_gym.tasks.platform import Platform
 from fairrec_gym.world.offers import mask
 
+# The multipliers' steps of subgradient descent. Any multipliers give a bound, and better ones a lower bound.
+_DESCENT = np.geomspace(0.5, 0.002, 150)
+
 
 class Oracle(Quota):
     """`quota` on the simulator's expected rating."""
@@ -41,10 +44,6 @@ def known_relevance(answers: Answers, known: Ratings, users: np.ndarray) -> np.n
         theirs = slice(*known.user_starts[user : user + 2])
         scores[row, known.item_rows[theirs]] = known.scale.relevance(known.values[theirs])
     return scores
-
-
-# The multipliers' steps of subgradient descent. Any multipliers give a bound, and better ones a lower bound.
-_DESCENT = np.geomspace(0.5, 0.002, 150)
 
 
 class Ceiling(Agent):

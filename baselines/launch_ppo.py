@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fairrec_gym.agents.ppo.ranker_ppo import RankerPPO
 from fairrec_gym.agents.ranker import RankerPolicy
-from fairrec_gym.baselines.candidates import CandidatePPO
+from fairrec_gym.baselines.stock import CandidatePPO
 from fairrec_gym.tasks.launch import SLOT_FEATURES
 
 # Any discount above 0 adds more noise than foresight, since a step's effects come many visits later.

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's algorithms as they come, with settings chosen on validation users."""
+"""SB3's algorithms as they come, on vectors, items or candidates. Validation users chose the settings."""
 
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,7 +8,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3 import DDPG, PPO, SAC, TD3
+from stable_baselines3 import DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
@@ -24,6 +24,19 @@ from fairrec_gym.world.visible import Visible
 _MASKED_LOGIT = -1e8  # sb3-contrib's
 # So many logits stay in the processor's cache through all the passes of a softmax and its gradient.
 _LOGITS_AT_ONCE = 1 << 16
+_FLAT = {"action": "vector", "observation": "flat"}
+_NETWORKS = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
+# With 64 environments, two updates a step are A2Fair's one for every 32 steps.
+_OFF_POLICY = {
+    "gamma": 0.3,
+    "tau": 0.01,
+    "batch_size": 64,
+    "gradient_steps": 2,
+    "learning_starts": 2000,
+    "learning_rate": LinearSchedule(3e-4, 0, 1),
+    "policy_kwargs": _NETWORKS,
+}
+_ON_POLICY = {"gamma": 0.5, "n_steps": 30, "batch_size": 480, "n_epochs": 3}
 
 
 def _masked(logits: Tensor, allowed: Tensor | None) -> Categorical:
@@ -68,21 +81,6 @@ class MaskedPolicy(MaskableActorCriticPolicy):
         return _Distribution(self.action_net(latent_pi))
 
 
-_FLAT = {"action": "vector", "observation": "flat"}
-_NETWORKS = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
-# With 64 environments, two updates a step are A2Fair's one for every 32 steps.
-_OFF_POLICY = {
-    "gamma": 0.3,
-    "tau": 0.01,
-    "batch_size": 64,
-    "gradient_steps": 2,
-    "learning_starts": 2000,
-    "learning_rate": LinearSchedule(3e-4, 0, 1),
-    "policy_kwargs": _NETWORKS,
-}
-_ON_POLICY = {"gamma": 0.5, "n_steps": 30, "batch_size": 480, "n_epochs": 3}
-
-
 class _Stock(SB3Agent):
     env_settings: ClassVar = _FLAT
     checkpoint_score = by_training_reward
@@ -91,18 +89,9 @@ class _Stock(SB3Agent):
 class _WithNoise(_Stock):
     """DDPG and TD3 do not explore unless they are given noise."""
 
-    default_noise: ClassVar[float]
-
-    def __init__(
-        self,
-        visible: Visible,
-        seed: int = 0,
-        device: str = "auto",
-        noise: float | None = None,
-        **options: Any,
-    ) -> None:
+    def __init__(self, visible: Visible, seed: int = 0, device: str = "auto", **options: Any) -> None:
         super().__init__(visible, seed, device, **options)
-        self._noise = self.default_noise if noise is None else noise
+        self._noise = self._options.pop("noise")
         check_number("noise", self._noise, 0, 100)
 
     def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
@@ -118,14 +107,13 @@ class StockDDPG(_WithNoise):
         "learning_rate": LinearSchedule(1e-4, 0, 1),
         "batch_size": 256,
         "gradient_steps": 1,
+        "noise": 0.6,
     }
-    default_noise = 0.6
 
 
 class StockTD3(_WithNoise):
     algorithm = TD3
-    defaults: ClassVar = _OFF_POLICY | {"policy_delay": 8}
-    default_noise = 0.5
+    defaults: ClassVar = _OFF_POLICY | {"policy_delay": 8, "noise": 0.5}
 
 
 class StockSAC(_Stock):
@@ -151,3 +139,47 @@ class StockMaskablePPO(_Stock):
         if not self._options.get("ent_coef") and self.visible.play.observation == "flat":
             self._options.setdefault("policy", MaskedPolicy)
         return super().build(envs, steps)
+
+
+class CandidatePPO(_Stock):
+    algorithm = PPO
+    env_settings: ClassVar = _FLAT | {"action": "candidate"}
+    defaults: ClassVar = {
+        "n_steps": 32,
+        "batch_size": 256,
+        "n_epochs": 3,
+        "gamma": 0.95,
+        "gae_lambda": 0.2,
+        "ent_coef": 0.01,
+        "learning_rate": LinearSchedule(4e-3, 0, 1),
+        "policy_kwargs": _NETWORKS,
+    }
+
+
+class CandidateDQN(_Stock):
+    algorithm = DQN
+    no_slates = "DQN has a value for each action, and there are too many slates. Try candidate-sac"
+    env_settings: ClassVar = _FLAT | {"action": "candidate", "candidates": 10}
+    defaults: ClassVar = {
+        "gamma": 0.8,
+        "batch_size": 128,
+        "train_freq": 1,
+        "gradient_steps": 1,
+        "learning_starts": 2000,
+        "target_update_interval": 2000,
+        "exploration_fraction": 0.2,
+        "learning_rate": LinearSchedule(1e-3, 0, 1),
+        "policy_kwargs": _NETWORKS,
+    }
+
+
+class CandidateSAC(_Stock):
+    algorithm = SAC
+    env_settings: ClassVar = _FLAT | {"action": "scores", "candidates": 10}
+    defaults: ClassVar = _OFF_POLICY | {
+        "gamma": 0.7,
+        "batch_size": 128,
+        "gradient_steps": 1,
+        "ent_coef": 0.003,
+        "learning_rate": LinearSchedule(5e-4, 0, 1),
+    }

@@ -23,8 +23,7 @@ from timing import compare, product, stepping, stepping_rows
 
 import fairrec_gym
 import fairrec_gym.envs.single  # so that a worker's imports are over before its memory is read
-from fairrec_gym.baselines.fair_rankers import FrankWolfe
-from fairrec_gym.baselines.rerank import Quota, by_quota
+from fairrec_gym.baselines.rerank import FrankWolfe, Quota, by_quota
 
 CUSTOM, WORKERS = "FairRec-Custom-v0", 8
 

@@ -1,4 +1,4 @@
-"""What Launch's agents fill_beliefs of the live items, by Bayes' rule from the episode's showings so far."""
+"""What Launch's agents believe of the live items, by Bayes' rule, and how they choose by those beliefs."""
 
 from __future__ import annotations
 
@@ -168,7 +168,7 @@ def _fill_table(levels: Levels, posteriors: np.ndarray, user_bands: np.ndarray, 
 
 
 class IndexAgent(TunedAgent):
-    """Implement `scores`. The budget goes to `prior`, and then the hyperparameters are tuned."""
+    """Shows the item of the highest `scores`. The budget goes to `prior`, before any tuning."""
 
     env_settings: ClassVar = {"action": "candidate", "observation": "dict"}
     _RANGE = (0, 1000)

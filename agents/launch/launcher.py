@@ -39,6 +39,12 @@ HIDDEN = 8
 # The parameters have a row for each hidden unit: its inputs' weights, and then its two outputs'. The last
 # two rows lead straight to the outputs.
 SHAPE = HIDDEN + 2, INPUTS + 2
+_NOISES = 0.15, 0.03  # in the first generation and the last
+_LEARNING_RATE = 0.02
+_MOMENTUM = 0.7
+_SLOTS_A_GENERATION = 1 << 22  # visits x live items, over all of its episodes
+_FEWEST_PAIRS = 4
+_MOST_PAIRS = 128
 
 
 @fast_inlined
@@ -108,7 +114,7 @@ def indices_by_row(
 
 
 class LaunchModel(NamedTuple):
-    """Its users are the train users."""
+    """Launch as `launcher` imagines it: merits and hits come from its prior, and users from train."""
 
     visits: int
     horizon: int
@@ -181,14 +187,6 @@ def imagined_return(parameters: np.ndarray, model: LaunchModel, merits: np.ndarr
     return total
 
 
-_NOISES = 0.15, 0.03  # in the first generation and the last
-_LEARNING_RATE = 0.02
-_MOMENTUM = 0.7
-_SLOTS_A_GENERATION = 1 << 22  # visits x live items, over all of its episodes
-_FEWEST_PAIRS = 4
-_MOST_PAIRS = 128
-
-
 class Launcher(IndexAgent):
     """`generations` are the rounds of evolution. `price` trades hits for cost, and is tuned for a bound."""
 
@@ -248,13 +246,11 @@ class Launcher(IndexAgent):
             marks = rng.random((pairs, self.visible.task.episode_items))
             merits = np.interp(marks, cumulative, model.edges)
             episodes = zip(F(scale) * noise, merits, rng.integers(2**50, size=pairs), strict=True)
-            gains = np.array(
-                [
-                    imagined_return(self.parameters + change, model, *episode)
-                    - imagined_return(self.parameters - change, model, *episode)
-                    for change, *episode in episodes
-                ]
-            )
+            gains = [
+                imagined_return(self.parameters + change, model, *episode)
+                - imagined_return(self.parameters - change, model, *episode)
+                for change, *episode in episodes
+            ]
             gradient = np.tensordot(gains, noise, 1) / (np.linalg.norm(gains) + 1e-9)
             velocity += (1 - _MOMENTUM) * (gradient - velocity)
             rate = _LEARNING_RATE * min(2 * (1 - generation / self._generations), 1)

@@ -32,6 +32,15 @@ from fairrec_gym.tasks.engagement import listed_similarity
 from fairrec_gym.world.cache import Arrays
 from fairrec_gym.world.vectors import similarity_vectors
 
+_LARGEST_MULTIPLIER = 20.0
+_USUAL_BOUND = 0.1
+# A predictor has explored the items already, so they need no biases and little entropy.
+_WITH_A_PREDICTOR: dict[str, object] = {
+    "ent_coef": 0.03,
+    "final_ent_coef": 0.0,
+    "policy_kwargs": {"bias_gain": 0.0, "gain": 10.0, "optimizer_kwargs": {"fused": True}},
+}
+
 
 class WideBuffer(RolloutBuffer):
     """For observations of thousands of numbers, which SB3 would copy into fresh memory seven times a rollout.
@@ -80,9 +89,6 @@ class PositionBuffer(WideBuffer):
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: np.ndarray) -> None:
         super().compute_returns_and_advantage(last_values, dones)
         self.advantages = self._beyond_mean + self.advantages[:, :, None] * self._shares.astype(np.float32)
-
-
-_LARGEST_MULTIPLIER = 20.0
 
 
 class CostPenalty(VecEnvWrapper):
@@ -192,15 +198,6 @@ class OnPredictedCandidates(VecEnvWrapper):
         return self._candidates.observe(observation, self.batch.context())  # SB3 finds it under all wrappers.
 
 
-_USUAL_BOUND = 0.1
-# A predictor has explored the items already, so they need no biases and little entropy.
-_WITH_A_PREDICTOR: dict[str, object] = {
-    "ent_coef": 0.03,
-    "final_ent_coef": 0.0,
-    "policy_kwargs": {"bias_gain": 0.0, "gain": 10.0, "optimizer_kwargs": {"fused": True}},
-}
-
-
 class AnnealedPPO(PPO):
     """PPO whose entropy bonus falls with the square of what is left of training, to `final_ent_coef`.
 
@@ -275,12 +272,11 @@ class RankerPPO(SB3Agent):
         return None
 
     def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
-        policy = dict(self._options["policy_kwargs"])
+        policy = self._options["policy_kwargs"] = dict(self._options["policy_kwargs"])
         if self.predictor:
             envs = OnPredictedCandidates(envs, self.predictor)
         elif self._options["policy"] is RankerPolicy and self.visible.play.action != "item":
             policy["features"] = feature_names(ObservationLayout(self.visible))
-        self._options["policy_kwargs"] = policy
         if self.visible.play.slate_size > 1:
             policy["by_position"] = True
             self._options["rollout_buffer_class"] = PositionBuffer

@@ -1,7 +1,7 @@
 """How `item-ranker` allocates: each item by the reward that it should bring, now and later."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fairrec_gym.world.visible import item_directions
 
 _FEATURES = 3 * 3 * 4
 _MEMORY_STEPS = 30_000  # older steps fade, since they came from an older policy
+LEDGER_WEIGHT = 1.5
+# A trace of relevance breaks the ties within a group when fairness is all that counts.
+WHOLE_WEIGHT = 1.001
 
 
 class Regression:
@@ -92,57 +95,44 @@ def situation(observation: Observation) -> tuple[np.ndarray, ...]:
     return 1 - progress, *rest
 
 
-LEDGER_WEIGHT = 1.5
-# A trace of relevance breaks the ties within a group when fairness is all that counts.
-WHOLE_WEIGHT = 1.001
-
-
+@dataclass(eq=False)
 class ExpectedRewardPolicy:
-    """`beliefs` are those that update the shortlists. Only `foresight` needs them."""
+    visible: Visible
+    shortlists: Shortlists
+    beliefs: TasteTracker | None = None  # what updates the shortlists; only `foresight` needs it
+    foresight: Foresight | None = None
+    ledger_weight: float = LEDGER_WEIGHT
+    variety_weight: float = 1.0
+    lookahead: bool = True
 
-    def __init__(
-        self,
-        visible: Visible,
-        shortlists: Shortlists,
-        beliefs: TasteTracker | None = None,
-        foresight: Foresight | None = None,
-        ledger_weight: float = LEDGER_WEIGHT,
-        variety_weight: float = 1.0,
-        lookahead: bool = True,
-    ) -> None:
-        self._visible = visible
-        self._shortlists = shortlists
-        self._beliefs: Any = beliefs
-        self._foresight = foresight if lookahead else None
-        self._ledger_weight = ledger_weight
-        self._variety_weight = variety_weight
-        task = visible.task
-        self._exposure_values = task.exposure_values if lookahead else partial(Task.exposure_values, task)
-        self._fixed_weight = fairness_share(visible.play)
-        self._mean_weight = visible.diversity.mean() if self._fixed_weight is None else self._fixed_weight
-        if self._foresight:
-            self._units = item_directions(visible)
+    def __post_init__(self) -> None:
+        task = self.visible.task
+        self._exposures = task.exposure_values if self.lookahead else partial(Task.exposure_values, task)
+        self._fixed_weight = fixed = fairness_share(self.visible.play)
+        self._mean_weight = self.visible.diversity.mean() if fixed is None else fixed
+        if self.foresight:
+            self._units = item_directions(self.visible)
 
     def __call__(self, observation: Observation, context: Context) -> np.ndarray:
-        shortlist = self._shortlists(observation, context)
+        shortlist = self.shortlists(observation, context)
         weight = fairness_weights(observation["diversity"], self._fixed_weight)
         scores = (WHOLE_WEIGHT - weight) * shortlist.scores
-        if self._foresight:
-            costs = self._foresight.later_costs(observation, self._beliefs.outlook())
+        if self.foresight and self.beliefs:
+            costs = self.foresight.later_costs(observation, self.beliefs.outlook())
             miss, sameness = (cost[:, None].astype(np.float32) for cost in costs)
             similarities = listed_similarity(self._units, shortlist)
             # The scores are in units of the unscaled reward, and the future in those of what is paid.
-            future = 1 / self._visible.task.reward_scale
-            scores += future * miss * self._beliefs.hit_chance(shortlist.scores)
+            future = 1 / self.visible.task.reward_scale
+            scores += future * miss * self.beliefs.hit_chance(shortlist.scores)
             scores *= 1 - observation["fatigue"]
-            scores -= future * self._variety_weight * sameness * similarities
+            scores -= future * self.variety_weight * sameness * similarities
 
         def choose(now: Shortlist) -> np.ndarray:
-            worth = self._exposure_values(now.context, self._visible.targets, weight, self._mean_weight)
-            return now.best(scores, self._ledger_weight * worth)
+            worth = self._exposures(now.context, self.visible.targets, weight, self._mean_weight)
+            return now.best(scores, self.ledger_weight * worth)
 
         items = shortlist.one_by_one(choose)
-        if self._foresight:
+        if self.foresight:
             slots = (shortlist.items == items[:, None]).argmax(1)
             self.similarity = similarities[np.arange(len(slots)), slots]
         return items

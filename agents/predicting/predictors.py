@@ -84,13 +84,13 @@ class LearnedPredictor(Predictor):
     """
 
     model: FactorModel
+    boredom: Boredom | None = None
+    foresight: Foresight | None = None
 
     def __init__(self, visible: Visible, seed: int = 0, explore: float = 2.0) -> None:
         super().__init__(visible, seed)
         check_number("explore", explore, 0, 100)
         self._explore = explore
-        self.boredom = None
-        self.foresight = None
         if {Fatigue, Patience} <= set(visible.task.mechanics):
             self.boredom = Boredom.of(visible.ratings_with_misses)
             self.foresight = Foresight(visible.play.horizon, visible.task.patience)
@@ -229,7 +229,7 @@ class ItemRanker(Rule):
     def _policy_with(self, hyperparameters: dict[str, float], memory: dict | None = None) -> Policy:
         beliefs = TasteTracker(self.predictor)
         shortlists = self.predictor.shortlists(self._shortlist, memory, beliefs)
-        foresight = self.predictor.foresight
+        foresight = self.predictor.foresight if self._lookahead else None
         return ExpectedRewardPolicy(
             self.visible, shortlists, beliefs, foresight, lookahead=self._lookahead, **hyperparameters
         )

@@ -15,6 +15,8 @@ from fairrec_gym.models.factorization import Chain
 
 FACTORS = 16
 _compiled = jit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+# With this factor, a tanh is close to the normal distribution function.
+_PROBIT_TO_TANH = 0.8
 
 
 @dataclass(frozen=True)
@@ -158,10 +160,6 @@ def _listed_products(tastes: np.ndarray, vectors: np.ndarray, items: np.ndarray)
                 total += tastes[row, j] * vectors[item, j]
             products[row, slot] = total
     return products
-
-
-# With this factor, a tanh is close to the normal distribution function.
-_PROBIT_TO_TANH = 0.8
 
 
 class TasteTracker:

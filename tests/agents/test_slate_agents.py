@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from fairrec_gym import evaluate, train
 from fairrec_gym.agents import ranker
-from fairrec_gym.baselines.fair_rankers import within_dual_region
+from fairrec_gym.baselines.rerank import within_dual_region
 from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.bench import bench
