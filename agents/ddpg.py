@@ -154,6 +154,8 @@ class PrioritizedDDPG(DDPG):
         given = keywords.keys() | (keywords.get("custom_objects") or {}).keys()
         model._paced = (model._paced or "steps_per_update" in changes) and "gradient_steps" not in given
         model._sized_by_run &= "buffer_size" not in given
+        if not changes:
+            return model
         model.learning = replace(model.learning, **changes)
         model._noise.length, model._noise.theta = model.learning.noise, model.learning.noise_theta
         model.replay_buffer.alpha = model.replay_buffer_kwargs["alpha"] = model.learning.alpha

@@ -143,7 +143,11 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
             slates = draw_slates(logits, self._slate, deterministic)
             return slates, values, self._slate_log_chances(logits, slates)
         log_chances = logits.log_softmax(1)
-        actions = logits.argmax(1) if deterministic else _draw(log_chances.exp())
+        if deterministic:
+            actions = logits.argmax(1)
+        else:  # One uniform number a row, where `torch.multinomial` would draw one for each candidate.
+            marks = torch.rand(len(logits), 1, device=logits.device)
+            actions = torch.searchsorted(log_chances.exp().cumsum(1), marks)[:, 0].clamp(max=self._count - 1)
         return actions, values, log_chances.gather(1, actions[:, None])[:, 0]
 
     def evaluate_actions(self, obs: PyTorchObs, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -191,9 +195,3 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         inputs = situation(rows, self._features, self._count, self._averaged)
         inputs[:, -1] *= 2  # The imbalance seldom passes one half.
         return inputs
-
-
-def _draw(chances: Tensor) -> Tensor:
-    """One uniform number a row, where `torch.multinomial` would draw one for each candidate."""
-    marks = torch.rand(len(chances), 1, device=chances.device)
-    return torch.searchsorted(chances.cumsum(1), marks)[:, 0].clamp(max=chances.shape[1] - 1)

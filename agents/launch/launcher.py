@@ -43,8 +43,7 @@ _NOISES = 0.15, 0.03  # in the first generation and the last
 _LEARNING_RATE = 0.02
 _MOMENTUM = 0.7
 _SLOTS_A_GENERATION = 1 << 22  # visits x live items, over all of its episodes
-_FEWEST_PAIRS = 4
-_MOST_PAIRS = 128
+_PAIRS = 4, 128  # the fewest and the most in a generation
 
 
 @fast_inlined
@@ -238,7 +237,7 @@ class Launcher(IndexAgent):
         model = self.model()
         rng = np.random.default_rng([self.seed, 1])
         slots_a_pair = 2 * model.visits * model.live_items
-        pairs = np.clip(_SLOTS_A_GENERATION // slots_a_pair, _FEWEST_PAIRS, _MOST_PAIRS)
+        pairs = np.clip(_SLOTS_A_GENERATION // slots_a_pair, *_PAIRS)
         cumulative = np.r_[0, self.prior.chances.cumsum()]
         velocity = np.zeros(SHAPE)
         for generation, scale in enumerate(np.geomspace(*_NOISES, self._generations)):

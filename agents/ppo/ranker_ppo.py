@@ -103,10 +103,10 @@ class CostPenalty(VecEnvWrapper):
         self.bound, self.multiplier = bound, 0.5
         self._targets, self._shares, self._rate = visible.targets, visible.position_shares, rate
         self._ledger = np.zeros((envs.num_envs, len(visible.targets)))
-        self._steps, self._charged, self._owed = np.zeros((3, envs.num_envs))
+        self._totals = np.zeros((3, envs.num_envs))  # of each episode so far
 
     def reset(self) -> VecEnvObs:
-        self._clear(np.ones(self.num_envs, bool))
+        self._ledger[:] = self._totals[:] = 0
         return self.venv.reset()
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -114,12 +114,13 @@ class CostPenalty(VecEnvWrapper):
         groups = np.array([info["group"] for info in infos]).reshape(len(infos), -1)
         rows, places = np.nonzero(groups >= 0)
         np.add.at(self._ledger, (rows, groups[rows, places]), self._shares[places])
-        self._steps += 1
-        self._owed += [info["cost"] for info in infos]
-        shortfall = np.maximum(deficit.py_func(self._targets, self._steps[:, None], self._ledger), 0).sum(1)
-        costs = np.where(dones, self._owed, shortfall) - self._charged
-        self._charged += costs
-        self._clear(dones)
+        steps, charged, owed = self._totals
+        steps += 1
+        owed += [info["cost"] for info in infos]
+        shortfall = np.maximum(deficit.py_func(self._targets, steps[:, None], self._ledger), 0).sum(1)
+        costs = np.where(dones, owed, shortfall) - charged
+        charged += costs
+        self._ledger[dones] = self._totals[:, dones] = 0
         penalised = (rewards - self.multiplier * costs) / (1 + self.multiplier)
         if len(self._shares) > 1:
             for info in infos:
@@ -127,10 +128,6 @@ class CostPenalty(VecEnvWrapper):
         self.multiplier += self._rate * (costs - self.bound).sum()
         self.multiplier = min(max(self.multiplier, 0.0), _LARGEST_MULTIPLIER)
         return observations, penalised.astype(np.float32), dones, infos
-
-    def _clear(self, rows: np.ndarray) -> None:
-        for table in (self._ledger, self._steps, self._charged, self._owed):
-            table[rows] = 0
 
 
 class PredictedCandidates:
