@@ -34,7 +34,8 @@ def test_logits_values_and_gradients_are_those_of_the_plain_formula():
         loss = logits.square().mean() + values.square().mean()
         return logits, values, *torch.autograd.grad(loss, list(policy.parameters()))
 
-    torch.testing.assert_close(with_gradients(*policy._logits_and_values(seen)), with_gradients(*plain))
+    ours = policy._logits(seen)[0], policy.predict_values(seen)
+    torch.testing.assert_close(with_gradients(*ours), with_gradients(*plain))
 
 
 def test_a_task_may_have_other_features_and_not_name_the_items():
