@@ -42,6 +42,9 @@ def imports(path):
 
 
 IMPORTS = {name: imports(path) for name, path in MODULES.items()}
+# The one exception, for type checking only: a `Visible` holds its `Task`, whose methods take a `Visible`.
+for name in ("fairrec_gym.world.visible", "fairrec_gym.world.build"):
+    IMPORTS[name].remove("fairrec_gym.engine.task")
 
 
 def test_imports_point_one_way():

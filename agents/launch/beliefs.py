@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -199,7 +199,7 @@ class IndexAgent(TunedAgent):
         self.adopt(MeritPrior(*(state[name] for name in MeritPrior._fields)))
 
     def adopt(self, prior: MeritPrior) -> None:
-        full_due = self.visible.play.horizon * self.visible.task.arrival_every
+        full_due = self.visible.play.horizon * cast(Launch, self.visible.task).arrival_every
         self.prior = prior
         self.levels = Levels.of(prior, self.visible.settings["weights"], full_due)
 

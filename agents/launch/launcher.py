@@ -4,7 +4,7 @@ The model is the learned prior, so its episodes cost no steps. Training is by ev
 et al. 2017). What a showing teaches, and the due that it uses up, count through the episode's later rewards.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.rewards import excess
 from fairrec_gym.errors import check_whole
 from fairrec_gym.harness.search import powers_of_two
-from fairrec_gym.tasks.launch import visible_hit_rates
+from fairrec_gym.tasks.launch import Launch, visible_hit_rates
 
 INPUTS = 13
 HIDDEN = 8
@@ -216,13 +216,13 @@ class Launcher(IndexAgent):
         self.parameters = state["parameters"]
 
     def model(self) -> LaunchModel:
-        task, prior = self.visible.task, self.prior
+        task, prior = cast(Launch, self.visible.task), self.prior
         users = self.visible.splits["train"]
         rates = visible_hit_rates(self.visible)[users].astype(F)
         return LaunchModel(
             task.visits,
             self.visible.play.horizon,
-            task.live_items,
+            self.visible.play.candidates,
             task.arrival_every,
             self.levels,
             prior.edges / prior.mean,
@@ -242,7 +242,7 @@ class Launcher(IndexAgent):
         velocity = np.zeros(SHAPE)
         for generation, scale in enumerate(np.geomspace(*_NOISES, self._generations)):
             noise = rng.standard_normal((pairs, *SHAPE), F)
-            marks = rng.random((pairs, self.visible.task.episode_items))
+            marks = rng.random((pairs, cast(Launch, self.visible.task).episode_items))
             merits = np.interp(marks, cumulative, model.edges)
             episodes = zip(F(scale) * noise, merits, rng.integers(2**50, size=pairs), strict=True)
             gains = [

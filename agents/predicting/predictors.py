@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import digest
-from fairrec_gym.tasks.engagement import Fatigue, Patience
+from fairrec_gym.tasks.engagement import Engagement, Fatigue, Patience
 from fairrec_gym.world.cache import Arrays
 from fairrec_gym.world.visible import relevance_gain, shrunk_means
 
@@ -93,7 +93,7 @@ class LearnedPredictor(Predictor):
         self._explore = explore
         if {Fatigue, Patience} <= set(visible.task.mechanics):
             self.boredom = Boredom.of(visible.ratings_with_misses)
-            self.foresight = Foresight(visible.play.horizon, visible.task.patience)
+            self.foresight = Foresight(visible.play.horizon, cast(Engagement, visible.task).patience)
 
     def fit(self) -> None:
         self._first_fit()

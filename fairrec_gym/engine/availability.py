@@ -29,14 +29,13 @@ class Closures:
     """Joins several parts' `Availability`: whatever any of them closes is closed."""
 
     def __init__(self, parts: Sequence[Availability], offers: Offers) -> None:
-        self._unions: list[tuple[np.ndarray, list[np.ndarray]]] = []
+        self.unions: list[tuple[np.ndarray, list[np.ndarray]]] = []
         items = self._joined([part.closed_items for part in parts])
         groups = self._joined([part.closed_groups for part in parts])
         self.availability = Availability(items, groups, offers)
-        self.needs_updates = bool(self._unions)
 
     def update(self) -> None:
-        for union, tables in self._unions:
+        for union, tables in self.unions:
             np.logical_or.reduce(tables, out=union)
 
     def _joined(self, parts: list[np.ndarray | None]) -> np.ndarray | None:
@@ -44,8 +43,8 @@ class Closures:
         tables = [table for table in parts if table is not None]
         if len(tables) <= 1:
             return tables[0] if tables else None
-        self._unions.append((np.logical_or.reduce(tables), tables))
-        return self._unions[-1][0]
+        self.unions.append((np.logical_or.reduce(tables), tables))
+        return self.unions[-1][0]
 
 
 class Allowed(NamedTuple):

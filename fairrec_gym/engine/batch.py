@@ -1,5 +1,6 @@
 """Episodes played side by side. Every environment, and evaluation, is built on this."""
 
+import zlib
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,7 +9,6 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from numpy.typing import ArrayLike
 
-from fairrec_gym.draws import stream
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import OwnCandidates
@@ -17,9 +17,9 @@ from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.parts import Parts
-from fairrec_gym.engine.schedule import Episodes, Queue, episode_key
+from fairrec_gym.engine.schedule import Episodes
 from fairrec_gym.engine.slates import totals
-from fairrec_gym.engine.state import STEP, Likes, Setup, State
+from fairrec_gym.engine.state import STEP
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.memory import free_memory
 from fairrec_gym.settings import MIN_LIKED
@@ -60,9 +60,9 @@ class Batch:
         self.layout = ObservationLayout(visible)
         self.action_space = form.space(visible)
         _check_fits(rows, self.layout.width + int(np.prod(self.action_space.shape or 1)))
-        self.state = State.allocate(rows, play, len(visible.targets))
-        self._parts = Parts(world, self.layout, rows, feedback or Feedback.of(world), availability)
-        self._setup = _setup(world, self._parts, rows, purpose)
+        is_training = purpose == "learning" and play.users == "train"
+        self._parts = Parts(world, rows, feedback or Feedback.of(world), availability, is_training)
+        self.state, self._setup = self._parts.state, self._parts.setup
         if self._parts.candidates is None:
             self._form = form(world, self.state, self._setup.availability)
         else:
@@ -108,14 +108,15 @@ class Batch:
     def deal(self, episodes: Episodes, earlier_visits: int = 0) -> None:
         """Row i plays the users `episodes[i]`, as the visits after `earlier_visits` that are not played."""
         self._setup.queue.deal(episodes, earlier_visits)
-        self.state.cursors["key"] = [episode_key(users) for users in episodes]
+        # An episode's random draws then depend on its users, and not on its row or its neighbours.
+        self.state.cursors["key"] = [zlib.crc32(np.asarray(users, "<i8").tobytes()) for users in episodes]
         self.state.cursors["episodes"] = 0
         self.reset()
 
     def restart(self) -> None:
         """New episodes in the rows that are done."""
         self._started = True
-        self._parts.restart(self._setup, self.state)
+        self._parts.restart()
         self._form.expire()
 
     def refresh_availability(self) -> None:
@@ -141,7 +142,7 @@ class Batch:
             raise ResetNeeded("Call reset() before step().")
         items = self._form.items(actions, self._allowed)
         steps = np.zeros(items.shape, STEP)
-        played = self._parts.advance(self._setup, self.state, items, steps)
+        played = self._parts.advance(items, steps)
         self._form.expire()
         if meter.running:
             meter.count(self._source, played)
@@ -185,7 +186,7 @@ class Batch:
 
     def tally(self) -> dict[str, np.ndarray]:
         """What the task has counted of each row's items, as (rows, items of an episode). It may be hidden."""
-        return self._parts.tally()
+        return {name: np.array(array) for tally in self._parts.tallies for name, array in tally().items()}
 
     def user_ids(self) -> np.ndarray:
         return self.visible.user_ids[self.state.cursors["user"]]
@@ -201,17 +202,14 @@ class Batch:
 
     def _put_first(self, ids: dict[int, object]) -> None:
         """Every id is checked before any row changes."""
-        users = {row: self._user_row(id_) for row, id_ in ids.items() if id_ is not None}
-        for row, user in users.items():
+        found = {row: split_of(self.visible, id_) for row, id_ in ids.items() if id_ is not None}
+        for row, (split, _) in found.items():
+            if split != self.visible.play.users:
+                raise InputError(
+                    f"User {str(ids[row])!r} is a {split} user. Make the environment with users={split!r}."
+                )
+        for row, (_, user) in found.items():
             self._setup.queue.put_first(row, user)
-
-    def _user_row(self, id_: object) -> int:
-        split, row = split_of(self.visible, id_)
-        if split != self.visible.play.users:
-            raise InputError(
-                f"User {str(id_)!r} is a {split} user. Make the environment with users={split!r}."
-            )
-        return row
 
 
 def split_of(visible: Visible, id_: object) -> tuple[str, int]:
@@ -235,30 +233,3 @@ def _check_fits(rows: int, numbers: int) -> None:
             f"num_envs={rows:,} with {numbers:,} numbers each needs {needed / 1e9:.1f} GB, and "
             f"{free / 1e9:.1f} GB are free. Use {int(0.8 * rows * free / needed):,} or fewer."
         )
-
-
-def _setup(world: World, parts: Parts, rows: int, purpose: meter.Purpose) -> Setup:
-    visible, play, task = world.visible, world.visible.play, world.visible.task
-    availability = parts.closures.availability
-    # With every item closed, even a form that names offered items has to name another.
-    can_close = availability.closed_items is not None or availability.closed_groups is not None
-    is_training = purpose == "learning" and play.users == "train"
-    history_key = int(stream(world.seed, "starts").integers(2**50))
-    return Setup(
-        queue=Queue.of(task.schedule(), visible.splits[play.users], rows),
-        likes=Likes(world.liked_starts, world.liked_items, not is_training, history_key),
-        availability=availability,
-        all_offered=ACTION_FORMS[play.action].names_offered_items and not can_close,
-        diversity=visible.diversity,
-        groups=visible.groups,
-        targets=visible.targets,
-        shares=visible.position_shares,
-        low=float(world.answers.log.scale.low),
-        high=float(world.answers.log.scale.high),
-        lowest_hit=world.answers.lowest_hit,
-        weights=tuple(map(float, parts.weights)),  # type: ignore[arg-type]
-        weighs_by_eta=play.fairness_weight is None,
-        fairness_weight=play.fairness_weight or 0.0,
-        reward_scale=float(task.reward_scale),
-        reward_offset=float(task.reward_offset),
-    )

@@ -7,14 +7,13 @@ order of score. With more groups, the slots hold the best item of each of the gr
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
-from fairrec_gym.compiled import NO_WRAPPERS, SameTypes, inlined, kernel
+from fairrec_gym.compiled import NO_WRAPPERS, inlined, kernel
 from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.availability import Availability, contains, is_closed
 from fairrec_gym.engine.retrieval import Index, build_index, next_best
 from fairrec_gym.engine.rewards import deficit
-from fairrec_gym.engine.state import EMPTY, State
+from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.world.build import World
 from fairrec_gym.world.cache import Arrays, cached
 from fairrec_gym.world.vectors import similarity_vectors
@@ -73,52 +72,27 @@ class _Row(NamedTuple):
     needs: np.ndarray
 
 
-class Candidates:
-    """`items` (rows, C) holds the item in each slot, as of the last `observe`."""
-
-    def __init__(self, world: World, state: State, availability: Availability) -> None:
-        visible = world.visible
-        rows = len(state.cursors)
-        count = visible.play.candidates
-        groups = len(visible.targets)
-        index = build_index(world, availability, depth=_most_slots(world, count) + visible.visit_items)
-        arrays = cached("candidates", [world.identity.whole, _BLOCK], lambda: _describe_items(visible))
-        tables = ItemTables(
-            features=arrays["features"],
-            directions=arrays["directions"],
-            groups=visible.groups,
-            targets=visible.targets,
-            diversity=visible.diversity,
-            reaches_every_group=visible.task.reaches_every_group(groups, visible.visit_items),
-            slate_size=visible.play.slate_size,
-        )
-        self.items = np.zeros((rows, count), np.int32)
-        slots = Slots(
-            self.items,
-            groups=np.zeros((rows, count), np.int32),
-            values=np.zeros((rows, _FIXED + _RECENT, count), np.float32),
-            read=np.zeros((rows, index.shortlists.shape[1]), np.int32),
-            moments=np.full((rows, 2), EMPTY),
-            needs=np.zeros(groups),
-        )
-        episodes = state.cursors, state.used, state.shown_counts, visible.play.horizon
-        self._arguments = index, tables, slots, *episodes
-        self._observe = SameTypes(_observe)
-
-    @staticmethod
-    def observation_parts(visible: Visible) -> dict[str, spaces.Box]:
-        # An item is observed as (row + 0.5) / items, so this bound tells a policy how many there are.
-        bounds: dict[str, tuple] = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
-        shape = (visible.play.candidates,)
-        return {name: spaces.Box(low, high, shape) for name, (low, high) in bounds.items()} | {
-            "diversity": spaces.Box(0, 1, (1,)),
-            "progress": spaces.Box(0, 1, (1,)),
-            "last_rating": spaces.Box(-1, 1, (1,)),
-        }
-
-    def observe(self, out: np.ndarray) -> None:
-        """Refills the slots, and writes `observation_parts` into `out` (rows, width) unless that is empty."""
-        self._observe.call(*self._arguments, out)
+def candidate_tables(world: World, rows: int, availability: Availability) -> tuple[Index, ItemTables, Slots]:
+    visible = world.visible
+    count, groups = visible.play.candidates, len(visible.targets)
+    index = build_index(world, availability, depth=_most_slots(world, count) + visible.visit_items)
+    tables = ItemTables(
+        **cached("candidates", [world.identity.whole, _BLOCK], lambda: _describe_items(visible)),
+        groups=visible.groups,
+        targets=visible.targets,
+        diversity=visible.diversity,
+        reaches_every_group=visible.task.reaches_every_group(groups, visible.visit_items),
+        slate_size=visible.play.slate_size,
+    )
+    slots = Slots(
+        items=np.zeros((rows, count), np.int32),
+        groups=np.zeros((rows, count), np.int32),
+        values=np.zeros((rows, _FIXED + _RECENT, count), np.float32),
+        read=np.zeros((rows, index.shortlists.shape[1]), np.int32),
+        moments=np.full((rows, 2), EMPTY),
+        needs=np.zeros(groups),
+    )
+    return index, tables, slots
 
 
 def _most_slots(world: World, count: int) -> int:
@@ -153,7 +127,7 @@ def _describe_items(visible: Visible) -> Arrays:
 
 
 @kernel(cache=True, error_model="numpy", fastmath={"nnan", "nsz"})
-def _observe(
+def refill_slots(
     index: Index,
     tables: ItemTables,
     slots: Slots,
@@ -163,6 +137,7 @@ def _observe(
     horizon: int,
     out: np.ndarray,
 ) -> None:
+    """Also writes the observation into `out` (rows, width), unless that is empty."""
     for n in range(len(cursors)):
         cursor, moment = cursors[n], slots.moments[n]
         own = slots.items[n], slots.groups[n], slots.values[n], slots.read[n], slots.needs

@@ -1,4 +1,4 @@
-"""What a policy may know beside the observation."""
+"""What a policy may know beside the observation, and what a task's mechanics add to that."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from fairrec_gym.engine.rewards import deficit
 from fairrec_gym.engine.slates import best_items, best_slots, squeezed
 from fairrec_gym.engine.state import EMPTY
 from fairrec_gym.errors import InputError
+
+Tables = dict[str, np.ndarray]
+_BLANKS = {"b": False, "i": EMPTY, "f": np.nan}  # by kind of dtype
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,10 +156,6 @@ class Context:
             ledger[np.arange(rows), allowed.groups[items]] += size * self._shares[place]
             slates[:, place] = items
         return slates
-
-
-Tables = dict[str, np.ndarray]
-_BLANKS = {"b": False, "i": EMPTY, "f": np.nan}  # by kind of dtype
 
 
 class EpisodeTable(NamedTuple):

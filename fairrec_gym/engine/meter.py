@@ -92,10 +92,6 @@ class Meter:
         counts[_TRAINING if source.users == "train" else _VALIDATION] += steps
         self._check_budget(counts[_TRAINING])
 
-    def check_seen(self, world: Identity, world_seed: int) -> None:
-        if world.log == self._world.log and world.view != self._world.view:
-            self._refuse_world("loaded", world_seed)
-
     def _refuse_world(self, did: str, world_seed: int) -> None:
         cause = "other data, protocol or simulator"
         if world_seed != self._world_seed:
@@ -144,7 +140,8 @@ def check_seen(world: Identity, world_seed: int) -> None:
     """Refuses another view of the log that an agent is being trained on."""
     join_those_of_parents()
     for meter in _applying():
-        meter.check_seen(world, world_seed)
+        if world.log == meter._world.log and world.view != meter._world.view:
+            meter._refuse_world("loaded", world_seed)
 
 
 def claim_thread() -> list[Meter]:

@@ -16,15 +16,16 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from fairrec_gym.compiled import NO_WRAPPERS, SameTypes, inlined, jit, kernel
+from fairrec_gym.draws import stream
 from fairrec_gym.engine import step
+from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.availability import Availability, Closures
 from fairrec_gym.engine.context import Extras
 from fairrec_gym.engine.feedback import Feedback
-from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.engine.rewards import Reward, Terms, Weights, load_reward, paid
+from fairrec_gym.engine.schedule import Queue
 from fairrec_gym.engine.slates import BY_POSITION, squeezed, totals
-from fairrec_gym.engine.state import Setup, State
-from fairrec_gym.engine.step import MECHANIC_HOOKS
+from fairrec_gym.engine.state import CURSOR, EMPTY, Likes, Setup, State
 from fairrec_gym.errors import InputError, check_returned
 from fairrec_gym.plugins import name_of
 from fairrec_gym.records import user_code
@@ -32,6 +33,7 @@ from fairrec_gym.records.digests import digest
 from fairrec_gym.world.build import World
 
 _ENTRY_POINTS = ("restart", "advance")
+_MECHANIC_METHODS = ("start", "observed", "availability", "extras", "tally", *step.MECHANIC_HOOKS)
 _PACKAGE = Path(__file__).parents[1]
 # The files of ours that a step may inline, beside those of its parts.
 _INLINED = ("draws.py", "world/offers.py", "engine/*.py", "models/*.py", "tasks/*.py", "compiled.py")
@@ -42,8 +44,9 @@ def bind(fairness: Callable[..., float], part_types: tuple[type, ...]) -> list[C
     """`restart` and `advance`. `part_types` are the classes of the named tuples in their `parts`."""
     names = [name_of(owner) for owner in (fairness, *part_types)]
     code = [user_code.digests(name) for name in names]
-    ours = [_source(inspect.getfile(part)) for part in part_types if user_code.is_ours(part.__module__)]
-    label = digest(_our_sources(), ours, names, code)
+    files = [file for pattern in _INLINED for file in sorted(_PACKAGE.glob(pattern))]
+    files += [Path(inspect.getfile(part)) for part in part_types if user_code.is_ours(part.__module__)]
+    label = digest([_source(file) for file in files], names, code)
     # A script's classes cannot be found again by name, and a notebook's have no source to digest.
     can_cache = not any(name.startswith(user_code.MAIN) or "<" in name for name in names)
     if not can_cache:
@@ -102,68 +105,91 @@ def _renamed(
     return copy
 
 
-@cache
-def _our_sources() -> str:
-    files = [file for pattern in _INLINED for file in sorted(_PACKAGE.glob(pattern))]
-    return digest([_source(file) for file in files])
-
-
-def _source(file: Path | str) -> str:
-    return Path(file).read_text("utf-8")
-
-
-_MECHANIC_METHODS = ("start", "observed", "availability", "extras", "tally", *MECHANIC_HOOKS)
+@cache  # The first reading is the nearest to what was imported.
+def _source(file: Path) -> str:
+    return file.read_text("utf-8")
 
 
 class Parts:
     """Ours are all compiled. What a user's part gives is checked at each step."""
 
     def __init__(
-        self, world: World, layout: ObservationLayout, rows: int, feedback: Feedback, extra: Availability
+        self, world: World, rows: int, feedback: Feedback, extra: Availability, is_training: bool
     ) -> None:
-        visible, task = world.visible, world.visible.task
-        self._layout = layout
-        self._task_name = name_of(type(task))
-        self._reward_name = visible.play.reward
-        reward = load_reward(self._reward_name)
-        self.weights = reward if isinstance(reward, Weights) else Weights()
+        visible, play, task = world.visible, world.visible.play, world.visible.task
+        self._the_task = f"The task {name_of(type(task))}"
+        self._the_reward = f"The reward {play.reward}"
+        reward = load_reward(play.reward)
         self._reward = None if isinstance(reward, Weights) else reward
         self._simulate = feedback.simulate_in_numpy
 
         mechanics = [_started(mechanic, world, rows) for mechanic in task.mechanics]
         self._tuples = (*mechanics, *feedback.sources)
         self._types = type(task).fairness, tuple(map(type, self._tuples))
-        self._bind()
+        self._restart, self._advance = map(SameTypes, bind(*self._types))
         self._is_ours = all(user_code.is_ours(name_of(owner)) for owner in (self._types[0], *self._types[1]))
 
         arrays = {name: value for mechanic in mechanics for name, value in mechanic._asdict().items()}
+        self._boxes = task.observation_parts(visible)
         self.observed = {
             name: self._checked_table(name, arrays.get(name), rows, box.shape[0])
-            for name, box in task.observation_parts(visible).items()
+            for name, box in self._boxes.items()
         }
         self.candidates = None
         if task.own_candidates:
             table = arrays.get("candidates")
-            self.candidates = self._checked_table("candidates", table, rows, visible.play.candidates)
+            self.candidates = self._checked_table("candidates", table, rows, play.candidates)
         self.extras = Extras(_methods(mechanics, "extras"))
-        self._tallies = _methods(mechanics, "tally")
+        self.tallies = _methods(mechanics, "tally")
         closing = [self._availability(mechanic, world, rows) for mechanic in mechanics]
         self.closures = Closures([*closing, extra], extra.offers or world.offers)
-        needs_python = self._simulate or self._reward or self.closures.needs_updates
-        self._is_all_compiled = self._is_ours and not needs_python
+        self._is_all_compiled = self._is_ours and not (self._simulate or self._reward or self.closures.unions)
+
+        self.state = State(
+            cursors=np.zeros(rows, CURSOR),
+            history=np.full((rows, play.history), EMPTY, np.int32),
+            used=np.full((rows, play.history + play.visit_items), EMPTY, np.int32),
+            ratings=np.zeros((rows, play.horizon, play.slate_size)),
+            shown_counts=np.zeros((rows, len(visible.targets))),
+            hit_counts=np.zeros((rows, len(visible.targets)), np.int32),
+        )
+        self.state.cursors["done"] = True
+        availability = self.closures.availability
+        # With every item closed, even a form that names offered items has to name another.
+        can_close = availability.closed_items is not None or availability.closed_groups is not None
+        history_key = int(stream(world.seed, "starts").integers(2**50))
+        self.setup = Setup(
+            queue=Queue.of(task.schedule(), visible.splits[play.users], rows),
+            likes=Likes(world.liked_starts, world.liked_items, not is_training, history_key),
+            availability=availability,
+            all_offered=ACTION_FORMS[play.action].names_offered_items and not can_close,
+            diversity=visible.diversity,
+            groups=visible.groups,
+            targets=visible.targets,
+            shares=visible.position_shares,
+            low=float(world.answers.log.scale.low),
+            high=float(world.answers.log.scale.high),
+            lowest_hit=world.answers.lowest_hit,
+            weights=tuple(map(float, reward if isinstance(reward, Weights) else Weights())),
+            weighs_by_eta=play.fairness_weight is None,
+            fairness_weight=play.fairness_weight or 0.0,
+            reward_scale=float(task.reward_scale),
+            reward_offset=float(task.reward_offset),
+        )
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_restart": None, "_advance": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        self._bind()
+        self._restart, self._advance = map(SameTypes, bind(*self._types))
 
-    def restart(self, setup: Setup, state: State) -> None:
-        self.extras.before_restart(state.cursors["done"])
-        self._run(self._restart.call, setup, self._tuples, state)
+    def restart(self) -> None:
+        self.extras.before_restart(self.state.cursors["done"])
+        self._run(self._restart.call)
 
-    def advance(self, setup: Setup, state: State, items: np.ndarray, steps: np.ndarray) -> int:
+    def advance(self, items: np.ndarray, steps: np.ndarray) -> int:
+        setup, state = self.setup, self.state
         if self._is_all_compiled:
             return self._advance.call(setup, self._tuples, state, items, steps)
         in_play = np.flatnonzero(~state.cursors["done"])
@@ -172,36 +198,32 @@ class Parts:
             ratings = self._simulate(users, items[in_play].ravel())
             # In float32, as `lowest_hit` is, so that a rating of just that value is a hit.
             steps["rating"][in_play] = ratings.astype(np.float32).reshape(len(in_play), -1)
-        played = self._run(self._advance.call, setup, self._tuples, state, items, steps)
+        played = self._run(self._advance.call, items, steps)
         if not self._is_ours:
-            source = f"The task {self._task_name}"
             ratings = steps["rating"][steps["examined"]]
-            check_returned(source, "rating", ratings, ratings.shape, setup.low, setup.high)
-            check_returned(source, "fairness term", steps["fairness"].ravel(), (steps.size,))
+            check_returned(self._the_task, "rating", ratings, ratings.shape, setup.low, setup.high)
+            check_returned(self._the_task, "fairness term", steps["fairness"].ravel(), (steps.size,))
         if self._reward is not None:
             self._pay(self._reward, setup, steps)
         return played
 
-    def tally(self) -> dict[str, np.ndarray]:
-        return {name: np.array(array) for tally in self._tallies for name, array in tally().items()}
-
-    def _bind(self) -> None:
-        self._restart, self._advance = map(SameTypes, bind(*self._types))
-
     def _run(self, entry_point: Callable[..., int], *arguments: object) -> int:
         try:
-            result = entry_point(*arguments)
+            result = entry_point(self.setup, self._tuples, self.state, *arguments)
         except (NumbaError, IndexError, ZeroDivisionError) as error:
             if self._is_ours:
                 raise
             what = "cannot be compiled by numba" if isinstance(error, NumbaError) else "failed in a hook"
-            raise InputError(f"The task {self._task_name} {what}: {_first_cause(error)}") from error
+            # Numba repeats its preamble for each function that the error passed through.
+            lines = [line.strip() for line in str(error).splitlines()]
+            causes = [line for line in lines if line and "Failed in nopython mode" not in line]
+            raise InputError(f"{self._the_task} {what}: {' '.join(causes[:6])}") from error
         self.closures.update()
         if not self._is_ours:
             for name, values in self.observed.items():
-                box = self._layout.boxes[name]
-                bounds = float(box.low.min()), float(box.high.max())
-                check_returned(f"The task {self._task_name}", name, values, values.shape, *bounds)
+                box = self._boxes[name]
+                bounds = float(np.float32(box.low.min())), float(np.float32(box.high.max()))
+                check_returned(self._the_task, name, values, values.shape, *bounds)
         return result
 
     def _pay(self, reward: Reward, setup: Setup, steps: np.ndarray) -> None:
@@ -214,9 +236,7 @@ class Parts:
             name: squeezed(steps[name][rows]) if name in BY_POSITION else slates[name][rows]
             for name in (field.name for field in fields(Terms))
         }
-        value = check_returned(
-            f"The reward {self._reward_name}", "reward", reward(Terms(**terms)), rows.shape
-        )
+        value = check_returned(self._the_reward, "reward", reward(Terms(**terms)), rows.shape)
         parts = value[:, None] * setup.shares
         steps["reward"][rows] = paid.py_func(parts, setup.shares, setup.reward_scale, setup.reward_offset)
 
@@ -234,14 +254,14 @@ class Parts:
         for name, size in sizes.items():
             table = getattr(own, name)
             if table is not None and self._checked_table(name, table, rows, size).dtype != bool:
-                raise InputError(f"The task {self._task_name} must hold {name} as booleans.")
+                raise InputError(f"{self._the_task} must hold {name} as booleans.")
         return own
 
     def _checked_table(self, name: str, table: np.ndarray | None, rows: int, size: int) -> np.ndarray:
         if not isinstance(table, np.ndarray) or table.shape != (rows, size):
             found = "is missing" if table is None else f"has the shape {np.shape(table)}"
             raise InputError(
-                f"The task {self._task_name} needs a mechanic whose field {name!r} is an array of shape "
+                f"{self._the_task} needs a mechanic whose field {name!r} is an array of shape "
                 f"(rows, {size}), but it {found}."
             )
         return table
@@ -265,10 +285,3 @@ def _started(mechanic: Any, world: World, rows: int) -> Any:
 
 def _methods(mechanics: list[tuple], name: str) -> list[Callable[[], dict]]:
     return [method for mechanic in mechanics if callable(method := getattr(mechanic, name, None))]
-
-
-def _first_cause(error: Exception) -> str:
-    """Numba repeats its preamble for each function that the error passed through."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    causes = [line for line in lines if "Failed in nopython mode" not in line]
-    return " ".join(causes[:6])

@@ -50,22 +50,16 @@ def build_index(world: World, availability: Availability, depth: int) -> Index:
             scores = users[rows] @ visible.item_vectors.T + means
             mask(scores, -np.inf, world.offers, rows, np.zeros((len(rows), 0), np.int32))
             keep_best(scores, list_of_group[visible.groups], shortlists[first : first + block])
-        return {
-            "shortlists": read_only(shortlists),
-            "user_vectors": read_only(users),
-            "means": read_only(means),
-        }
+        return {"shortlists": shortlists, "user_vectors": users, "means": means}
 
     arrays = cached("shortlists", [world.identity.whole, shape], build) if has_lists else build()
     return Index(
-        arrays["shortlists"],
-        read_only(list_of_group),
-        read_only(np.concatenate([[0], np.cumsum(sizes)])),
-        read_only(np.argsort(visible.groups, kind="stable")),
-        arrays["user_vectors"],
-        visible.item_vectors,
-        arrays["means"],
-        availability,
+        **{name: read_only(array) for name, array in arrays.items()},
+        list_of_group=read_only(list_of_group),
+        group_starts=read_only(np.concatenate([[0], np.cumsum(sizes)])),
+        by_group=read_only(np.argsort(visible.groups, kind="stable")),
+        item_vectors=visible.item_vectors,
+        availability=availability,
     )
 
 

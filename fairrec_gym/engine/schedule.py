@@ -1,9 +1,8 @@
-"""Who comes next in an episode."""
+"""Who comes next in an episode, and that training, validation and test episodes are alike in length."""
 
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -21,6 +20,8 @@ Episodes = Sequence[np.ndarray]  # the user of each visit, for each episode
 FEWEST_VISITS = 20  # that share a ledger
 MOST_VISITS = 1000
 _STEPS_PER_GROUP = 4
+_ALIKE = 0.75  # An episode is like a training episode if it has this share of its visits.
+_ROUNDING = 10  # Dealing a split evenly into short episodes may also cost each of them up to this many.
 
 
 def visits_to_reach(groups: int, visit_items: int) -> int:
@@ -99,11 +100,6 @@ class Queue(NamedTuple):
             self.plans[row] = earlier_visits + len(users), earlier_visits, len(users), len(users)
 
 
-def episode_key(users: np.ndarray) -> int:
-    """For a fixed episode's random draws, which then do not depend on its row or its neighbours."""
-    return zlib.crc32(np.asarray(users, "<i8").tobytes())
-
-
 @inlined()
 def plan_episode(queue: Queue, row: int, cursor: np.record) -> None:
     plan = queue.plans[row]
@@ -129,12 +125,6 @@ def draw_distinct(slots: np.ndarray, first: int, end: int, pool: np.ndarray, key
         if not contains(slots[:first], drawn):
             slots[first] = drawn
             first += 1
-
-
-# An episode is like a training episode if it has this share of its visits.
-_ALIKE = 0.75
-# Dealing a split evenly into short episodes may also cost each of them up to this many.
-_ROUNDING = 10
 
 
 def alike_visits(schedule: Schedule, splits: Splits) -> int:

@@ -1,4 +1,4 @@
-"""A slate's totals, from the records of its positions, and the shape in which users get single items."""
+"""Slates: the best n of some scores, a slate's totals, and the shape in which users get single items."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from fairrec_gym.ranking.lists import best_columns
 
 # The fields that have a value for each position. In a slate's totals they mean nothing.
 BY_POSITION = ("item", "group", "rating", "hit", "logged", "examined")
+_SLOT_BITS = 16
+_LAST = 1 << 62
 
 
 def squeezed(by_position: np.ndarray) -> np.ndarray:
@@ -45,19 +47,15 @@ def _add_up(steps: np.ndarray, shares: np.ndarray, slates: np.ndarray) -> None:
         slate.conversion /= max(looks, 1)
 
 
-_SLOT_BITS = 16
-_LAST = 1 << 62
-
-
 def best_items(scores: np.ndarray, n: int) -> np.ndarray:
-    """Of (rows, items) float32. A row with too few above -inf ends in zeros."""
+    """(rows, n) the best of (rows, items) float32, in order. A row with too few above -inf ends in zeros."""
     if n == 1:
         return scores.argmax(1, keepdims=True)
     return np.maximum(best_columns(scores, n)[0], 0, dtype=np.int64)
 
 
 def best_slots(scores: np.ndarray, candidates: np.ndarray, n: int) -> np.ndarray:
-    """Of (rows, C) float32, and no two of one item: a user with few items left has some in several slots."""
+    """The same of (rows, C), but no two of one item: a user with few items has some in several slots."""
     if n == 1:
         return scores.argmax(1, keepdims=True)
     keys = _sort_keys((scores + np.float32(0)).view(np.int32), candidates)  # Adding 0 turns -0 into 0.

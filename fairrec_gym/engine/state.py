@@ -1,14 +1,11 @@
 """The tables that a step reads and writes, one row for each episode in play."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fairrec_gym.engine.availability import Availability
 from fairrec_gym.engine.schedule import Queue
-from fairrec_gym.settings import PlaySettings
 
 # Stands for "no item" or "no group" in an array of integers.
 EMPTY = -1
@@ -80,19 +77,6 @@ class State(NamedTuple):
     shown_counts: np.ndarray  # (rows, l) the episode's ledger, to which a step adds 1 in all
     hit_counts: np.ndarray  # (rows, l)
 
-    @classmethod
-    def allocate(cls, rows: int, play: PlaySettings, groups: int) -> State:
-        cursors = np.zeros(rows, CURSOR)
-        cursors["done"] = True
-        return cls(
-            cursors,
-            history=np.full((rows, play.history), EMPTY, np.int32),
-            used=np.full((rows, play.history + play.visit_items), EMPTY, np.int32),
-            ratings=np.zeros((rows, play.horizon, play.slate_size)),
-            shown_counts=np.zeros((rows, groups)),
-            hit_counts=np.zeros((rows, groups), np.int32),
-        )
-
 
 class Likes(NamedTuple):
     """Each user's liked visible items, from which a visit's starting history is drawn."""
@@ -117,7 +101,7 @@ class Setup(NamedTuple):
     low: float
     high: float
     lowest_hit: float
-    weights: tuple[float, float, float, float]  # the reward's, in the order of `Weights`
+    weights: tuple[float, ...]  # the reward's, in the order of `Weights`
     weighs_by_eta: bool
     fairness_weight: float  # in place of eta
     reward_scale: float

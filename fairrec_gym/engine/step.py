@@ -1,4 +1,4 @@
-"""The only implementation of a step: `_step` is the whole of it. `binding` compiles a copy for each task.
+"""The only implementation of a step: `_step` is the whole of it. `parts.py` compiles a copy for each task.
 
 `parts` holds the named tuples of the task's mechanics and of the feedback. `step` is a record of `STEP`, for
 one position of a slate. A single item is a slate of one.
@@ -17,7 +17,7 @@ from fairrec_gym.engine.state import EMPTY, Setup, State, Step
 from fairrec_gym.world.offers import is_offered
 
 # In a compiled copy, each hook calls that method of every part that has one. `fairness` is the task's.
-MECHANIC_HOOKS = (
+MECHANIC_HOOKS: tuple[str, ...] = (
     "seed_episode",
     "begin_episode",
     "begin_visit",

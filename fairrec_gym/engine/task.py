@@ -1,4 +1,4 @@
-"""What a task implements."""
+"""What a task implements, and what serving needs of one whose agents know an item only by its counts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import Schedule
@@ -35,7 +36,7 @@ class NewItemServer(Protocol):
         """`visible` is `trained` with the added items. `lives` is by item id, and is kept up to date."""
 
     def choose(
-        self, policy: Callable[..., np.ndarray], seed: int, observed: dict[str, np.ndarray], context: Context
+        self, policy: Callable[..., np.ndarray], seed: int, observed: Observation, context: Context
     ) -> np.ndarray:
         """(1,) the item that `policy` picks. The moment is one row of a plain `Task` with item actions."""
 

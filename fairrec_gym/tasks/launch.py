@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -12,7 +12,7 @@ from fairrec_gym.compiled import inlined, jit
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import OwnCandidates
 from fairrec_gym.engine.context import EpisodeTable
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.rewards import Numbers, excess
 from fairrec_gym.engine.schedule import draw_distinct
 from fairrec_gym.engine.state import EMPTY, Step
@@ -115,16 +115,12 @@ class NewItems(NamedTuple):
 
     @staticmethod
     def observed(visible: Visible) -> dict[str, spaces.Box]:
-        task = visible.task
-        highest = slot_features.py_func(*[task.full_life] * 6)
-        return {
-            **{
-                name: spaces.Box(0, np.float32(high), (task.live_items,))
-                for name, high in zip(SLOT_FEATURES, highest, strict=True)
-            },
-            "hit_rate": spaces.Box(0, 1, (1,)),
-            "diversity": spaces.Box(0, 1, (1,)),
+        highest = slot_features.py_func(*[cast(Launch, visible.task).full_life] * 6)
+        boxes: dict[str, spaces.Box] = {
+            name: spaces.Box(0, np.float32(high), (visible.play.candidates,))
+            for name, high in zip(SLOT_FEATURES, highest, strict=True)
         }
+        return boxes | {"hit_rate": spaces.Box(0, 1, (1,)), "diversity": spaces.Box(0, 1, (1,))}
 
     def availability(self) -> Availability:
         return Availability(closed_items=self.closed)
@@ -248,11 +244,11 @@ class ServedSlots:
         self._hit_rates = np.pad(visible_hit_rates(trained), (0, 1), "mean")
 
     def choose(
-        self, policy: Callable[..., np.ndarray], seed: int, observed: dict[str, np.ndarray], context: Context
+        self, policy: Callable[..., np.ndarray], seed: int, observed: Observation, context: Context
     ) -> np.ndarray:
         visible = self._visible
         slots = visible.play.candidates
-        full_life = visible.task.full_life
+        full_life = cast(Launch, visible.task).full_life
         hit_rate = self._hit_rates.take(context.users[0], mode="clip")
         offered = np.flatnonzero(context.allowed[0])
         drawn = np.sort(np.random.default_rng(seed).permutation(offered)[:slots])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fairrec_gym.data.user_groups import UserGroups, load_user_groups
 from fairrec_gym.draws import stream
 from fairrec_gym.models.bpmf import SelectionModel
 from fairrec_gym.models.simulator import Answers
-from fairrec_gym.plugins import Part, Role
+from fairrec_gym.plugins import Role
 from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import digest, fingerprint_of
 from fairrec_gym.records.formats import Origin
@@ -28,6 +29,9 @@ from fairrec_gym.world.sampling import SPLITS, playable_users, shuffle_items, th
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.vectors import default_encoding, fit_vectors, own_vectors
 from fairrec_gym.world.visible import Visible
+
+if TYPE_CHECKING:
+    from fairrec_gym.engine.task import Task
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Prepared:
         self.own_titles = own_titles(settings)
 
 
-def fit(prepared: Prepared, play: PlaySettings, task: Part, origin_of: Callable[[str], Origin]) -> World:
+def fit(prepared: Prepared, play: PlaySettings, task: "Task", origin_of: Callable[[str], Origin]) -> World:
     """Fits the encoders and the simulator. `origin_of` is given the world's digest."""
     settings, ratings, offers = prepared.settings, prepared.ratings, prepared.offers
     seed, encoder, view_key = settings.world_seed, settings.encoder, prepared.view_key

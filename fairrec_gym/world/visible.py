@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fairrec_gym.ranking.lists import discounts
 from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.vectors import similarity_vectors
+
+if TYPE_CHECKING:
+    from fairrec_gym.engine.task import Task
 
 SHRINKAGE = 10.0
 
@@ -38,7 +41,7 @@ class Visible:
     titles: dict[str, str]
     encoder: str  # "own" for vectors that the user brought
     play: PlaySettings
-    task: Any  # the `Task`, whose module imports this one
+    task: Task
     origin: Origin  # what `evaluate` needs to find this world and task again
 
     def copy(self) -> Visible:

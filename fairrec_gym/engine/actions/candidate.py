@@ -4,16 +4,18 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from fairrec_gym.compiled import jit
+from fairrec_gym.compiled import SameTypes, jit
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices, vectors
 from fairrec_gym.engine.availability import Allowed, Availability
-from fairrec_gym.engine.candidates import Candidates
+from fairrec_gym.engine.candidates import FEATURES, candidate_tables, refill_slots
 from fairrec_gym.engine.slates import best_slots
 from fairrec_gym.engine.state import State
 from fairrec_gym.errors import InputError
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import World
 from fairrec_gym.world.visible import Visible
+
+FORMS_FOR_OWN_CANDIDATES = ("candidate", "scores", "item")
 
 
 class CandidateActions(ActionForm):
@@ -23,7 +25,11 @@ class CandidateActions(ActionForm):
 
     def __init__(self, world: World, state: State, availability: Availability) -> None:
         super().__init__(world, state, availability)
-        self._candidates = Candidates(world, state, availability)
+        index, tables, slots = candidate_tables(world, self.rows, availability)
+        self._items = slots.items
+        episodes = state.cursors, state.used, state.shown_counts, world.visible.play.horizon
+        self._observed = index, tables, slots, *episodes
+        self._observe = SameTypes(refill_slots)
         self._is_stale = True
 
     @staticmethod
@@ -49,16 +55,23 @@ class CandidateActions(ActionForm):
 
     @staticmethod
     def observation_parts(visible: Visible) -> dict[str, spaces.Box]:
-        return Candidates.observation_parts(visible)
+        # An item is observed as (row + 0.5) / items, so this bound tells a policy how many there are.
+        bounds: dict[str, tuple] = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
+        shape = (visible.play.candidates,)
+        return {name: spaces.Box(low, high, shape) for name, (low, high) in bounds.items()} | {
+            "diversity": spaces.Box(0, 1, (1,)),
+            "progress": spaces.Box(0, 1, (1,)),
+            "last_rating": spaces.Box(-1, 1, (1,)),
+        }
 
     def observe(self, out: np.ndarray) -> None:
-        self._candidates.observe(out)
+        self._observe.call(*self._observed, out)
         self._is_stale = False
 
     def candidates(self) -> np.ndarray:
         if self._is_stale:
             self.observe(np.empty((0, 0), np.float32))
-        return self._candidates.items
+        return self._items
 
     def expire(self) -> None:
         self._is_stale = True
@@ -84,9 +97,6 @@ def take(candidates: np.ndarray, slots: np.ndarray) -> np.ndarray:
         for place in range(slots.shape[1]):
             items[row, place] = candidates[row, slots[row, place]]
     return items
-
-
-FORMS_FOR_OWN_CANDIDATES = ("candidate", "scores", "item")
 
 
 class OwnCandidates(ActionForm):

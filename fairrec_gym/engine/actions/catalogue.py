@@ -21,12 +21,13 @@ _GROUPS_IN_PRODUCT = 32
 
 
 class VectorActions(ActionForm):
+    """An action z shows the allowed items with the highest `e_i . z[:k] + z[k + group(i)]`."""
+
     def __init__(self, world: World, state: State, availability: Availability) -> None:
         super().__init__(world, state, availability)
-        visible = world.visible
-        self._columns = _columns(visible)
-        self._size = spaces.flatdim(self.space(visible))
-        self._block = max(1, SCORES_AT_ONCE // len(visible.groups))
+        self._columns = _columns(world.visible)
+        self._size = spaces.flatdim(self.space(world.visible))
+        self._block = max(1, SCORES_AT_ONCE // len(world.visible.groups))
 
     @staticmethod
     def space(visible: Visible) -> spaces.Space:

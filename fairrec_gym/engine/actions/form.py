@@ -1,4 +1,4 @@
-"""What a form of action implements, and the checks of an action against its space."""
+"""What a form of action implements, what it observes by default, and the checks of an action."""
 
 import math
 from typing import ClassVar
@@ -16,24 +16,70 @@ from fairrec_gym.world.build import World
 from fairrec_gym.world.visible import Visible
 
 
-def boxes(visible: Visible) -> dict[str, spaces.Box]:
-    k = visible.item_vectors.shape[1]
-    groups = len(visible.targets)
-    history = visible.play.history
-    user = _bound(visible.user_vectors)
-    item = _bound(visible.item_vectors)
-    return {
-        "user": spaces.Box(-user, user, (k,)),
-        # One slot after another, since SB3 warns of any box that is neither flat nor an image.
-        "history": spaces.Box(-item, item, (history * k,)),
-        "history_groups": spaces.Box(0, 1, (history * groups,)),
-        "exposure": spaces.Box(0, 1, (groups,)),
-        "conversions": spaces.Box(0, 1, (groups,)),
-        "diversity": spaces.Box(0, 1, (1,)),
-        "progress": spaces.Box(0, 1, (1,)),
-        "last_item": spaces.Box(-item, item, (k,)),
-        "last_rating": spaces.Box(-1, 1, (1,)),
-    }
+class ActionForm:
+    """An action's space, what is observed with it, and which items it means. Each batch has an instance.
+
+    Implement `space` and `items`. By default the agent observes the user, their history and the exposure.
+
+    Attributes:
+        names_offered_items: Whether every item that `items` gives is on offer to the row's user. The step
+            then spares a search.
+    """
+
+    names_offered_items: ClassVar[bool] = False
+
+    def __init__(self, world: World, state: State, availability: Availability) -> None:
+        visible = world.visible
+        self.rows = len(state.cursors)
+        self.slate_size = visible.play.slate_size
+        tables = visible.user_vectors, visible.item_vectors, visible.diversity, visible.groups
+        self._observed: tuple = *tables, state
+        self._observe = SameTypes(_observe_state)
+
+    @staticmethod
+    def space(visible: Visible) -> spaces.Space:
+        """The action space of one environment."""
+        raise NotImplementedError
+
+    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
+        """(rows, n) contiguous int64: the items that a batch of actions shows."""
+        raise NotImplementedError
+
+    @staticmethod
+    def check(play: PlaySettings) -> None:
+        """Refuses keywords that do not go with this form."""
+        if play.observe_mask:
+            raise InputError(
+                f'observe_mask is for action="item". With action={play.action!r} every action is allowed.'
+            )
+
+    @staticmethod
+    def observation_parts(visible: Visible) -> dict[str, spaces.Box]:
+        k, groups, history = visible.item_vectors.shape[1], len(visible.targets), visible.play.history
+        user, item = _bound(visible.user_vectors), _bound(visible.item_vectors)
+        return {
+            "user": spaces.Box(-user, user, (k,)),
+            # One slot after another, since SB3 warns of any box that is neither flat nor an image.
+            "history": spaces.Box(-item, item, (history * k,)),
+            "history_groups": spaces.Box(0, 1, (history * groups,)),
+            "exposure": spaces.Box(0, 1, (groups,)),
+            "conversions": spaces.Box(0, 1, (groups,)),
+            "diversity": spaces.Box(0, 1, (1,)),
+            "progress": spaces.Box(0, 1, (1,)),
+            "last_item": spaces.Box(-item, item, (k,)),
+            "last_rating": spaces.Box(-1, 1, (1,)),
+        }
+
+    def observe(self, out: np.ndarray) -> None:
+        """Fills the first columns of `out` (rows, width) with `observation_parts`, in order."""
+        self._observe.call(*self._observed, out)
+
+    def candidates(self) -> np.ndarray | None:
+        """(rows, C) the items that the action chooses among, if it does not choose among all."""
+        return None
+
+    def expire(self) -> None:
+        """Called when the state has changed, for a form that keeps something worked out from it."""
 
 
 def _bound(vectors: np.ndarray) -> int:
@@ -41,7 +87,7 @@ def _bound(vectors: np.ndarray) -> int:
 
 
 @kernel(cache=True)
-def observe(
+def _observe_state(
     user_vectors: np.ndarray,
     item_vectors: np.ndarray,
     diversity: np.ndarray,
@@ -49,7 +95,7 @@ def observe(
     state: State,
     out: np.ndarray,
 ) -> None:
-    """Fills the first columns of `out` (rows, width), in the order of `boxes`."""
+    """Fills the first columns of `out` (rows, width), in the order of `ActionForm.observation_parts`."""
     group_count, horizon = state.shown_counts.shape[1], state.ratings.shape[1]
     for row in range(len(out)):
         cursor, history, values = state.cursors[row], state.history[row], out[row]
@@ -84,58 +130,6 @@ def _put(values: np.ndarray, at: int, table: np.ndarray, row: int) -> int:
         for j in range(len(slot)):
             slot[j] = source[j]
     return at + len(slot)
-
-
-class ActionForm:
-    """An action's space, what is observed with it, and which items it means. Each batch has an instance.
-
-    Implement `space` and `items`. By default the agent observes the user, their history and the exposure.
-
-    Attributes:
-        names_offered_items: Whether every item that `items` gives is on offer to the row's user. The step
-            then spares a search.
-    """
-
-    names_offered_items: ClassVar[bool] = False
-
-    def __init__(self, world: World, state: State, availability: Availability) -> None:
-        visible = world.visible
-        self.rows = len(state.cursors)
-        self.slate_size = visible.play.slate_size
-        self._observed = visible.user_vectors, visible.item_vectors, visible.diversity, visible.groups, state
-        self._observe = SameTypes(observe)
-
-    @staticmethod
-    def space(visible: Visible) -> spaces.Space:
-        """The action space of one environment."""
-        raise NotImplementedError
-
-    def items(self, actions: ArrayLike, allowed: Allowed) -> np.ndarray:
-        """(rows, n) contiguous int64: the items that a batch of actions shows."""
-        raise NotImplementedError
-
-    @staticmethod
-    def check(play: PlaySettings) -> None:
-        """Refuses keywords that do not go with this form."""
-        if play.observe_mask:
-            raise InputError(
-                f'observe_mask is for action="item". With action={play.action!r} every action is allowed.'
-            )
-
-    @staticmethod
-    def observation_parts(visible: Visible) -> dict[str, spaces.Box]:
-        return boxes(visible)
-
-    def observe(self, out: np.ndarray) -> None:
-        """Fills the first columns of `out` (rows, width) with `observation_parts`, in order."""
-        self._observe.call(*self._observed, out)
-
-    def candidates(self) -> np.ndarray | None:
-        """(rows, C) the items that the action chooses among, if it does not choose among all."""
-        return None
-
-    def expire(self) -> None:
-        """Called when the state has changed, for a form that keeps something worked out from it."""
 
 
 def choice_space(count: int, slate_size: int) -> spaces.Space:
