@@ -45,7 +45,7 @@ SB3_DEFAULTS = {
 
 
 class CudaGraph:
-    """Replays a function's hundreds of small steps on a GPU with one launch. A copy starts afresh."""
+    """Replays a function's hundreds of small steps on a GPU in one call. A copy starts afresh."""
 
     _fixed: object = None
 

@@ -24,7 +24,7 @@ from fairrec_gym.world.visible import Visible
 _MASKED_LOGIT = -1e8  # sb3-contrib's
 # So many logits stay in the processor's cache through all the passes of a softmax and its gradient.
 _LOGITS_AT_ONCE = 1 << 16
-_FLAT = {"action": "vector", "observation": "flat"}
+_FLAT: dict[str, object] = {"action": "vector", "observation": "flat"}
 _NETWORKS = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
 # With 64 environments, two updates a step are A2Fair's one for every 32 steps.
 _OFF_POLICY = {
@@ -82,7 +82,7 @@ class MaskedPolicy(MaskableActorCriticPolicy):
 
 
 class _Stock(SB3Agent):
-    env_settings: ClassVar = _FLAT
+    env_settings: ClassVar[dict[str, object]] = _FLAT
     checkpoint_score = by_training_reward
 
 
@@ -91,7 +91,8 @@ class _WithNoise(_Stock):
 
     def __init__(self, visible: Visible, seed: int = 0, device: str = "auto", **options: Any) -> None:
         super().__init__(visible, seed, device, **options)
-        self._noise = self._options.pop("noise")
+        noise = self._options.pop("noise")
+        self._noise = self.defaults["noise"] if noise is None else noise
         check_number("noise", self._noise, 0, 100)
 
     def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
