@@ -12,7 +12,8 @@ demo: .venv/installed
 		--agents random,most-popular,top-rated,mf,quota,price,a2fair,item-ranker,oracle
 
 docs: .venv/installed-dev
-	$(BIN)/mkdocs build
+	$(BIN)/python docs/stage.py
+	$(BIN)/zensical build --clean --strict
 
 test: .venv/installed-dev
 	$(BIN)/pytest $(PARALLEL)

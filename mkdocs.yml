@@ -1,13 +1,10 @@
+# Zensical reads this file. `make docs` first runs docs/stage.py, which fills build/docs.
 site_name: fairrec-gym
+docs_dir: build/docs/pages
 strict: true
 use_directory_urls: false  # so that site/index.html opens from the disk
-exclude_docs: "*.py"
-not_in_nav: source/
-hooks: [docs/hooks.py]
-validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 
 theme:
-  name: material
   font: false  # no web fonts: the site needs no network
   features: [navigation.footer, content.code.copy]
 extra_css: [site.css]
@@ -24,9 +21,9 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [build/docs]
+          paths: [build/docs/packages]
           options:
-            extensions: [docs/hooks.py:Fields]
+            extensions: [docs/stage.py:Fields]
             heading_level: 3
             show_root_heading: true
             show_source: false
@@ -40,12 +37,15 @@ plugins:
 nav:
   - Home: index.md
   - quickstart.md
-  - Concepts:
-      - concepts/glossary.md
-      - concepts/worlds.md
-      - concepts/encoders.md
-      - concepts/metrics.md
-  - Environments:
+  - guides/your-agent.md
+  - Your data:
+      - guides/own-data.md
+      - guides/purchases.md
+      - guides/serving.md
+  - Benchmarking:
+      - guides/paper.md
+      - guides/bench.md
+  - Tasks:
       - environments/index.md
       - environments/plain.md
       - environments/popularity.md
@@ -55,17 +55,6 @@ nav:
       - environments/launch.md
       - environments/candidates.md
       - environments/datasets.md
-  - Guides:
-      - guides/your-agent.md
-      - guides/own-data.md
-      - guides/purchases.md
-      - guides/bench.md
-      - guides/paper.md
-      - guides/user-fairness.md
-      - guides/extending.md
-      - guides/libraries.md
-      - guides/offline.md
-      - guides/serving.md
   - Agents:
       - agents/index.md
       - agents/predictors.md
@@ -78,14 +67,22 @@ nav:
   - Results:
       - results/leaderboards.md
       - results/real-answers.md
-      - results/speed.md
-  - Validity:
-      - validity/audit.md
-      - validity/checks.md
-  - The two papers:
       - papers/a2fair.md
       - papers/ile.md
+      - results/speed.md
+  - Concepts:
+      - concepts/glossary.md
+      - concepts/worlds.md
+      - concepts/encoders.md
+      - validity/audit.md
+      - validity/checks.md
+  - Further guides:
+      - guides/extending.md
+      - guides/libraries.md
+      - guides/user-fairness.md
+      - guides/offline.md
   - Reference:
+      - concepts/metrics.md
       - reference.md
       - changelog.md
-  - Contributing: development.md
+      - development.md

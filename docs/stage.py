@@ -1,4 +1,7 @@
-"""What MkDocs needs to build the site from pages that are written to be read in the repository."""
+"""Puts in build/ what Zensical makes the site from, since the pages are written to be read in the repository.
+
+Zensical has no hooks, so this is a step of its own. `make docs` runs both.
+"""
 
 import ast
 import configparser
@@ -9,57 +12,53 @@ import shutil
 from pathlib import Path
 
 import griffe
-from mkdocs.plugins import event_priority
-from mkdocs.structure.files import File
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 # The pages outside docs/, and their places in the site.
 OUTSIDE = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
 PUBLIC_NAME = re.compile(r"^- `(fairrec_gym\.[\w.]+)`(?:\. Provisional: (.*?))?(?:\. Internal: (.*))?$", re.M)
+NOT_SEARCHED = "---\nsearch: {exclude: true}\n---\n\n"
 
 
-@event_priority(100)  # before mkdocstrings looks for its folder
-def on_config(config):
+def stage(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    stage_packages(folder / "packages")
+    stage_pages(folder / "pages")
+
+
+def stage_packages(folder):
     """mkdocstrings reads source files, so it needs agents/ and baselines/ where they are once installed."""
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg", "utf-8")
-    shutil.rmtree(ROOT / "build/docs", ignore_errors=True)
-    for package, folder in re.findall(r"(\S+) = (\S+)", setup["options"]["package_dir"]):
-        place = ROOT / "build/docs" / package.replace(".", "/")
-        shutil.copytree(ROOT / folder, place, ignore=shutil.ignore_patterns("__pycache__"))
+    for package, source in re.findall(r"(\S+) = (\S+)", setup["options"]["package_dir"]):
+        place = folder / package.replace(".", "/")
+        shutil.copytree(ROOT / source, place, ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def on_files(files, config):
-    """Adds the README, the changelog, and a page for every other file outside docs/ that a page links to."""
-    for name, place in OUTSIDE.items():
-        files.append(File.generated(config, place, abs_src_path=str(ROOT / name)))
-    linked = {
-        target(link, page)
-        for page in files.documentation_pages()
-        for link in LINK.findall(page.content_string)
-    }
-    for name in sorted(linked):
-        if place_of(name).startswith("source/") and (ROOT / name).exists():
-            files.append(File.generated(config, place_of(name), content=source_page(name)))
+def stage_pages(folder):
+    """docs/, the README, the changelog, and a page for every other file that one of them links to."""
+    shutil.copytree(ROOT / "docs", folder, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+    names = [*OUTSIDE, *(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))]
+    texts = {name: (ROOT / name).read_text("utf-8") for name in names}
+    pages = {place_of(name): with_site_links(text, name) for name, text in texts.items()}
+    pages["reference.md"] = PUBLIC_NAME.sub(reference_entry, pages["reference.md"])
+    for name in {target(link, page) for page, text in texts.items() for link in LINK.findall(text)}:
+        if place_of(name).startswith("source/"):
+            pages[place_of(name)] = NOT_SEARCHED + source_page(name)
+    for place, text in pages.items():
+        (folder / place).parent.mkdir(parents=True, exist_ok=True)
+        (folder / place).write_text(text, "utf-8")
 
 
-def on_page_markdown(markdown, page, **_):
-    if page.file.src_uri.startswith("source/"):
-        page.meta["search"] = {"exclude": True}
-        return markdown
-
-    def in_site(link):
-        place = place_of(target(link[0], page.file))
-        return posixpath.relpath(place, posixpath.dirname(page.file.src_uri) or ".")
-
-    markdown = LINK.sub(in_site, markdown)
-    return PUBLIC_NAME.sub(reference_entry, markdown) if page.file.src_uri == "reference.md" else markdown
+def with_site_links(text, page):
+    start = posixpath.dirname(place_of(page)) or "."
+    return LINK.sub(lambda link: posixpath.relpath(place_of(target(link[0], page)), start), text)
 
 
 def target(link, page):
     """The path from the repository's root of what a page links to."""
-    return (Path(page.abs_src_path).parent / link).resolve().relative_to(ROOT).as_posix()
+    return posixpath.normpath(posixpath.join(posixpath.dirname(page), link))
 
 
 def place_of(name):
@@ -104,3 +103,7 @@ class Fields(griffe.Extension):
         comment = agent.code.splitlines()[attr.lineno - 1].partition("  # ")[2]
         if comment and attr.docstring is None:
             attr.docstring = griffe.Docstring(comment, parent=attr)
+
+
+if __name__ == "__main__":
+    stage(ROOT / "build/docs")
