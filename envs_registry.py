@@ -62,3 +62,4 @@ def _usual_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 PRESETS = {id_: preset for name, keywords in TASKS.items() for id_, preset in presets(name, keywords).items()}
+PRESETS |= presets("Popularity", TASKS["Popularity"] | {"fairness_term": "cost"}, version=1)

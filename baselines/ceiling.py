@@ -68,7 +68,8 @@ class Ceiling(Agent):
             return "it knows the most return, and not the most precision within a bound"
         if visible.task.visits == 1:
             return why_no_plan(visible, visible.play.horizon)
-        return None if type(visible.task) is Platform else "no best plan of this task's visits is known"
+        is_bounded = type(visible.task) is Platform and visible.play.fairness_term == "task"
+        return None if is_bounded else "no best plan of this task's visits is known for this fairness term"
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return known_relevance(self._answers, self._answers.log, users).clip(-1, 1)

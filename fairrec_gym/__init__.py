@@ -1,5 +1,7 @@
 """A benchmark for fair recommendation by reinforcement learning. Importing it registers the environments."""
 
+import warnings
+
 import lazy_loader
 
 import envs_registry
@@ -11,3 +13,5 @@ __version__ = "0.4.0"
 __getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 ids.register(envs_registry.PRESETS)
+# Gymnasium warns of any id that has a later version, but results on this one must stay easy to repeat.
+warnings.filterwarnings("ignore", r".*FairRec-\w+-Popularity-v0 is out of date", DeprecationWarning)

@@ -8,7 +8,7 @@ import numpy as np
 from fairrec_gym import Context, Shortlist, Shortlists, Task, Visible
 from fairrec_gym.agents.predicting.tastes import TasteTracker
 from fairrec_gym.engine.observations import Observation
-from fairrec_gym.engine.rewards import fairness_share, fairness_weights
+from fairrec_gym.engine.rewards import Numbers, fairness_share, fairness_weights
 from fairrec_gym.harness.training import Experience
 from fairrec_gym.tasks.engagement import listed_similarity
 from fairrec_gym.world.visible import item_directions
@@ -106,12 +106,20 @@ class ExpectedRewardPolicy:
     lookahead: bool = True
 
     def __post_init__(self) -> None:
-        task = self.visible.task
+        task, play = self.visible.task, self.visible.play
         self._exposures = task.exposure_values if self.lookahead else partial(Task.exposure_values, task)
-        self._fixed_weight = fixed = fairness_share(self.visible.play)
+        if play.fairness_term == "cost":
+            self._exposures = self._minus_costs
+        self._fixed_weight = fixed = fairness_share(play)
         self._mean_weight = self.visible.diversity.mean() if fixed is None else fixed
         if self.foresight:
             self._units = item_directions(self.visible)
+
+    def _minus_costs(self, context: Context, targets: np.ndarray, weight: Numbers, _: Numbers) -> np.ndarray:
+        """As `Task.exposure_values`. Dues run to this visit's end, or early users would use them all up."""
+        items = self.visible.visit_items
+        at_visits_end = items * (np.rint((context.elapsed - context.step) / items)[:, None] + 1)
+        return -weight * np.clip(context.ledger + 1 - targets * at_visits_end, 0, 1)
 
     def __call__(self, observation: Observation, context: Context) -> np.ndarray:
         shortlist = self.shortlists(observation, context)

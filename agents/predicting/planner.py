@@ -122,7 +122,7 @@ def _fairness_terms(
 ) -> np.ndarray:
     """(steps, l, k): at [t, g, k], of the item that brings group g to `counts[g, k]`, t steps from now."""
     targets = visible.targets[:, None]
-    if by_cost:
+    if by_cost or visible.play.fairness_term == "cost":
         at_visits_end = elapsed - step + visible.play.horizon
         return -np.clip(counts - targets * at_visits_end, 0, 1)[None].repeat(steps, 0)
     later = elapsed + np.arange(1, steps + 1)[:, None, None]

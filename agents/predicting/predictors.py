@@ -206,12 +206,14 @@ class ItemRanker(Rule):
         visible: Visible,
         seed: int = 0,
         explore: float = 2.0,
-        ledger_weight: float = LEDGER_WEIGHT,
+        ledger_weight: float | None = None,
         variety_weight: float = 1.0,
         lookahead: bool = True,
         shortlist: int | None = SHORTLIST,
     ) -> None:
         super().__init__(visible, seed, shortlist=shortlist)
+        if ledger_weight is None:  # The cost is known exactly, and leaves nothing over for later steps.
+            ledger_weight = 1.0 if visible.play.fairness_term == "cost" else LEDGER_WEIGHT
         check_number("ledger_weight", ledger_weight, 0, 100)
         check_number("variety_weight", variety_weight, 0, 100)
         check_choice("lookahead", lookahead, (True, False))

@@ -28,6 +28,7 @@ FEATURES: dict[str, tuple[float, float]] = {
     "candidate_deficit": (-1, 1),
     "candidate_similarity": (0, 1),
 }
+ITEM_FEATURES = ("candidate_mean", "candidate_popularity", "candidate_item")  # They tell items apart.
 _FIXED = 4  # The first features stay as they are throughout a visit.
 _RECENT = 3  # A candidate is compared with the top items of this many steps.
 HALF_DEFICIT = 2.0  # A deficit of this many items is observed as one half.
@@ -45,6 +46,7 @@ class ItemTables(NamedTuple):
     diversity: np.ndarray
     reaches_every_group: bool
     slate_size: int
+    fixed_observed: int
 
 
 class Slots(NamedTuple):
@@ -83,6 +85,7 @@ def candidate_tables(world: World, rows: int, availability: Availability) -> tup
         diversity=visible.diversity,
         reaches_every_group=visible.task.reaches_every_group(groups, visible.visit_items),
         slate_size=visible.play.slate_size,
+        fixed_observed=_FIXED if visible.play.observe_items else _FIXED - len(ITEM_FEATURES),
     )
     slots = Slots(
         items=np.zeros((rows, count), np.int32),
@@ -108,7 +111,7 @@ def _most_slots(world: World, count: int) -> int:
 
 
 def item_features(visible: Visible) -> np.ndarray:
-    """(items, 3) `candidate_mean`, `candidate_popularity` and `candidate_item`."""
+    """(items, 3) the `ITEM_FEATURES`."""
     counts = visible.ratings.item_counts
     popularity = np.log1p(counts) / np.log1p(counts.max())
     rows = (np.arange(len(counts)) + 0.5) / len(counts)
@@ -286,18 +289,19 @@ def _cosine(tables: ItemTables, item: int, other: int) -> float:
 
 @inlined()
 def _write(tables: ItemTables, row: _Row, out: np.ndarray) -> None:
-    count, cursor, values = len(row.items), row.cursor, row.values
-    deficits, similarities = out[_FIXED * count :], out[(_FIXED + 1) * count :]
-    for slot in range(count):
-        for feature in range(_FIXED):
+    count, cursor, values, fixed = len(row.items), row.cursor, row.values, tables.fixed_observed
+    for feature in range(fixed):
+        for slot in range(count):
             out[np.uint64(feature * count + slot)] = values[feature, slot]
+    deficits, similarities = out[fixed * count :], out[(fixed + 1) * count :]
+    for slot in range(count):
         group = np.uint32(row.groups[slot])
         steps_short = deficit(tables.targets[group], cursor.elapsed + 1, row.ledger[group])
         items_short = np.float32(tables.slate_size * steps_short)
         deficits[slot] = items_short / (abs(items_short) + np.float32(HALF_DEFICIT))
         highest = max(values[_FIXED, slot], values[_FIXED + 1, slot], values[_FIXED + 2, slot])
         similarities[slot] = min(max(highest, np.float32(0)), np.float32(1))
-    scalars = out[(_FIXED + 2) * count :]
+    scalars = out[(fixed + 2) * count :]
     scalars[0] = tables.diversity[cursor.user]
     scalars[1] = cursor.elapsed / row.length
     scalars[2] = cursor.last_relevance

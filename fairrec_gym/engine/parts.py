@@ -173,6 +173,7 @@ class Parts:
             weights=tuple(map(float, reward if isinstance(reward, Weights) else Weights())),
             weighs_by_eta=play.fairness_weight is None,
             fairness_weight=play.fairness_weight or 0.0,
+            pays_cost=play.fairness_term == "cost",
             reward_scale=float(task.reward_scale),
             reward_offset=float(task.reward_offset),
         )

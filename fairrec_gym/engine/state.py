@@ -104,5 +104,6 @@ class Setup(NamedTuple):
     weights: tuple[float, ...]  # the reward's, in the order of `Weights`
     weighs_by_eta: bool
     fairness_weight: float  # in place of eta
+    pays_cost: bool  # minus the cost stands in for the task's fairness term
     reward_scale: float
     reward_offset: float

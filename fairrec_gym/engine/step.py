@@ -186,6 +186,8 @@ def _set_fairness_terms(setup: Setup, state: State, row: int, step: Step) -> Non
 def _pay(setup: Setup, step: Step, look_share: float) -> None:
     """The position's part of the reward: of relevance by `look_share`, and of fairness by its attention."""
     share = setup.shares[step.place]
+    if setup.pays_cost:  # The cost is weighted by attention already.
+        step.fairness = -step.cost / share if share else 0.0
     terms = look_share * step.relevance, share * step.fairness, look_share * step.conversion
     reward = weighted_sum(setup.weights, step.weight, terms[0], terms[1], terms[2])
     scored = weighted_sum(_ADAPTIVE, np.float64(step.eta), terms[0], terms[1], terms[2])

@@ -14,7 +14,7 @@ import numpy as np
 
 from fairrec_gym import plugins
 from fairrec_gym.engine.actions import ACTION_FORMS
-from fairrec_gym.engine.actions.candidate import FORMS_FOR_OWN_CANDIDATES
+from fairrec_gym.engine.actions.candidate import FORMS_FOR_OWN_CANDIDATES, CandidateActions
 from fairrec_gym.engine.rewards import load_reward
 from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.ids import preset
@@ -73,6 +73,8 @@ class Settings:
                 f"{task.__name__} has no action={play.action!r}: its items are its own candidates, and have "
                 f"no vectors to choose by. Choose from: {', '.join(FORMS_FOR_OWN_CANDIDATES)}."
             )
+        if not (play.observe_items or issubclass(ACTION_FORMS[play.action], CandidateActions)):
+            raise InputError(f"action={play.action!r} tells items apart, so it needs observe_items=True.")
         env_id, world = keywords.get("env_id", "FairRec-Custom-v0"), WorldSettings.from_keywords(keywords)
         config = cls(env_id, task_name, task.from_keywords(keywords), play, world)
         config._check_names(keywords)

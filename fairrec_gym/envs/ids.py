@@ -51,8 +51,8 @@ def preset(env_id: str) -> dict[str, Any]:
     if spec is None or spec.entry_point != envs_registry.ENTRY_POINT:
         sets, tasks = "|".join(envs_registry.DATASETS), "|-".join(filter(None, envs_registry.TASKS))
         raise InputError(
-            f"{env_id!r} is not known. The ids are FairRec-({sets})[-{tasks}]-v0, or module:id for a task of "
-            "your own."
+            f"{env_id!r} is not known. The ids are FairRec-({sets})[-{tasks}]-v0, with -v1 for Popularity, "
+            "or module:id for a task of your own."
         )
     wrappers = [wrapper.name for wrapper in spec.additional_wrappers]
     if spec.max_episode_steps is not None:

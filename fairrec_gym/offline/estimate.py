@@ -11,7 +11,7 @@ from fairrec_gym.errors import InputError, check_number
 from fairrec_gym.harness.runs import Run
 from fairrec_gym.offline import estimators, exploring
 from fairrec_gym.offline.data_sets import checked_description, read_data_set
-from fairrec_gym.offline.log import INPUTS, Log, situation
+from fairrec_gym.offline.log import Log, input_names, situation
 from fairrec_gym.world.visible import relevance_vectors, shrunk_means
 
 # The return is scored in the same way whatever these are.
@@ -100,7 +100,7 @@ def _replayed(run: Run, log: Log, epsilon: float, is_played: np.ndarray) -> list
             scalars = [observations[:, where] for name, where in log.columns.items() if name not in _WIDE]
             state = np.column_stack([*scalars, np.abs(deficits).mean(1) / steps])
         else:
-            features = np.stack([observations[:, log.columns[name]] for name in INPUTS], axis=2)
+            features = np.stack([observations[:, log.columns[name]] for name in input_names(log.columns)], 2)
             state = situation(observations, log.columns)
         rows = np.arange(len(actions))
         allowed = exploring.allowed_actions(context)

@@ -19,7 +19,7 @@ from fairrec_gym.errors import check_number, check_whole
 from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.offline.data_sets import require
-from fairrec_gym.offline.log import INPUTS, Log, situation
+from fairrec_gym.offline.log import Log, input_names, situation
 
 if TYPE_CHECKING:
     from tianshou.algorithm.algorithm_base import OfflineAlgorithm
@@ -37,8 +37,9 @@ class Scorer(CandidateScorer):
         self._columns = layout.columns
         self._quantiles = quantiles
         inputs = situation(np.zeros((1, layout.width), np.float32), layout.columns).shape[1]
-        count = layout.boxes[INPUTS[0]].shape[0]
-        self.build_scorer(feature_names(layout), count, INPUTS, (inputs, _HIDDEN, quantiles or 1))
+        names = input_names(layout.columns)
+        count = layout.boxes[names[0]].shape[0]
+        self.build_scorer(feature_names(layout), count, names, (inputs, _HIDDEN, quantiles or 1))
 
     def forward(self, obs: np.ndarray, state: object = None, info: object = None) -> tuple[Tensor, None]:
         """(n, width) -> (n, candidates), or (n, candidates, quantiles). The signature is Tianshou's."""

@@ -13,8 +13,6 @@ from fairrec_gym.engine.candidates import FEATURES
 
 # Those with a value for each step.
 STEP_FIELDS = ("observations", "actions", "probabilities", "rewards", "scored", "done", "users", "items")
-# Which item it is has no order, so it is no input.
-INPUTS = [name for name in FEATURES if name != "candidate_item"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +77,14 @@ class Log:
         return cls(**arrays, columns=parts[0].columns)
 
 
+def input_names(columns: dict[str, slice]) -> list[str]:
+    """The features that are observed. Which item it is has no order, so it is no input."""
+    return [name for name in FEATURES if name in columns and name != candidate_columns.ITEM]
+
+
 def situation(observations: np.ndarray, columns: dict[str, slice]) -> np.ndarray:
     """(n, width) -> (n, k): the task's scalars, the candidates' mean features, and how uneven exposure is."""
-    return candidate_columns.situation(observations, list(FEATURES), columns[INPUTS[0]].stop, INPUTS)
+    features = [name for name in FEATURES if name in columns]
+    return candidate_columns.situation(
+        observations, features, columns[features[0]].stop, input_names(columns)
+    )

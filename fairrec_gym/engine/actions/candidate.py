@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from fairrec_gym.compiled import SameTypes, jit
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices, vectors
 from fairrec_gym.engine.availability import Allowed, Availability
-from fairrec_gym.engine.candidates import FEATURES, candidate_tables, refill_slots
+from fairrec_gym.engine.candidates import FEATURES, ITEM_FEATURES, candidate_tables, refill_slots
 from fairrec_gym.engine.slates import best_slots
 from fairrec_gym.engine.state import State
 from fairrec_gym.errors import InputError
@@ -58,7 +58,8 @@ class CandidateActions(ActionForm):
         # An item is observed as (row + 0.5) / items, so this bound tells a policy how many there are.
         bounds: dict[str, tuple] = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
         shape = (visible.play.candidates,)
-        return {name: spaces.Box(low, high, shape) for name, (low, high) in bounds.items()} | {
+        names = [name for name in bounds if visible.play.observe_items or name not in ITEM_FEATURES]
+        return {name: spaces.Box(*bounds[name], shape) for name in names} | {
             "diversity": spaces.Box(0, 1, (1,)),
             "progress": spaces.Box(0, 1, (1,)),
             "last_rating": spaces.Box(-1, 1, (1,)),

@@ -1,9 +1,12 @@
-from itertools import permutations, product
+from itertools import combinations, permutations, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from fairrec_gym import InputError, Task, train
+from fairrec_gym import InputError, Shortlists, Task, train
+from fairrec_gym.agents.predicting.expected_reward import ExpectedRewardPolicy
+from fairrec_gym.agents.predicting.planner import Planner
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.experiments.bench import bench
@@ -113,3 +116,41 @@ def test_a_long_plan_works_out_each_fairness_term_once_for_all_rows(monkeypatch)
     monkeypatch.setattr(Task, "fairness_terms", lambda *given: sizes.append(given[2].size) or terms(*given))
     assert batch.step(policy(batch.observe(), batch.context()))["allowed"].all()
     assert sum(sizes) == 340 * 2 * 340
+
+
+@pytest.mark.parametrize("name", ["planner", "ceiling", "item-ranker"])
+def test_under_the_cost_term_no_items_earn_more_than_those_that_are_played(name):
+    keywords = {"horizon": 4, "group_count": 3, "weights": [6, 3, 1], "action": "item"}
+    scenario = Scenario.of("FairRec-Custom-Popularity-v1", ratings=small_log(), **keywords)
+    options = {"predictor": "visible"} if name == "planner" else {}
+    agent = build_agent(agent_class(name), scenario, 0, options)
+    rng, counts = np.random.default_rng(0), []
+    for users in scenario.visible.splits["train"][:12, None]:
+        scores = rng.uniform(-1, 1, (1, len(scenario.visible.groups))) + 0.5 * (scenario.visible.groups == 0)
+        scores = scores.astype(np.float32)
+        own = played(scenario, with_scores(agent, scores), users)
+        every = list(combinations(offered(scenario, users[0], scores, 4), 4))
+        rewards = expected_rewards(scenario, users, scores, [own, *every]).sum(1)
+        assert rewards[0] == pytest.approx(rewards.max(), abs=2e-3)
+        counts.append(np.bincount(scenario.visible.groups[own], minlength=3).tolist())
+    assert len(np.unique(counts, axis=0)) > 1  # So no fixed quota would pass.
+
+
+def with_scores(agent, scores):
+    """The agent's own way of allocating, on these expected relevances."""
+    shortlists = Shortlists(lambda users: scores)
+    if isinstance(agent, Planner):
+        allocate, scale = agent.allocator(), agent.predictor.scale
+        scaled = Shortlists(lambda users: scale * scores)
+        return SimpleNamespace(policy=lambda: lambda seen, context: allocate(seen, scaled(seen, context)))
+    if agent.reads_hidden:
+        agent.scores = lambda users: scores
+        return agent
+    return SimpleNamespace(
+        policy=lambda: ExpectedRewardPolicy(agent.visible, shortlists, **agent.hyperparameters)
+    )
+
+
+def test_no_ceiling_is_claimed_for_platform_under_the_cost_term():
+    with pytest.raises(InputError, match="for this fairness term"):
+        train("ceiling", synthetic("-Platform"), fairness_term="cost")
