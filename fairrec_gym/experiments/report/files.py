@@ -35,7 +35,8 @@ def write_bench_files(
     rows = run_rows(runs)
     boards = leaderboards(rows, layout.against)
     grouped = {run: user_groups[run.key.env] for run in runs if run.users and run.key.env in user_groups}
-    runs = [_with_user_groups(run, grouped[run]) if run in grouped else run for run in runs]
+    labels = {run: {"user_group": groups.labels(run.users["user"])} for run, groups in grouped.items()}
+    runs = [replace(run, users=run.users | labels[run]) if run in labels else run for run in runs]
     storage.write_csv(folder / "results.csv", rows)
     for part in ("users", "groups", "items"):
         if part != "items" or any(run.items for run in runs):
@@ -57,10 +58,6 @@ def write_bench_files(
     for section in parts:
         if section.is_main:
             write_figures(folder / FIGURES, section)
-
-
-def _with_user_groups(run: BenchmarkRun, groups: UserGroups) -> BenchmarkRun:
-    return replace(run, users=run.users | {"user_group": groups.labels(run.users["user"])})
 
 
 def write_figures(folder: Path, section: Section) -> None:

@@ -75,7 +75,9 @@ class Leaderboard:
         self.place = self.env, self.setting
         name, _, value = self.setting.partition("=")
         self.title = f"{self.env}, {name.replace('_', ' ')} {value}" if self.setting else self.env
-        self.is_synthetic = self.env.startswith("FairRec-Synthetic-")  # Even its logged answers are made up.
+        self.is_synthetic = self.env.startswith("FairRec-Synthetic-")
+        if self.is_synthetic:  # Even its logged answers are made up.
+            self.rows = rows.drop(columns="real_share", errors="ignore")
 
         # The runs store the task's own metrics, so the task need not be installed.
         stored = rows["task_metrics"].dropna().iloc[0] if self.has("task_metrics") else "{}"

@@ -1,4 +1,4 @@
-"""A leaderboard as a table: its columns, its bold cells and its notes."""
+"""A leaderboard as a table, with its columns, bold cells and notes, and as one sentence."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -33,7 +33,7 @@ class Layout:
 def main_columns(board: Leaderboard, more: Sequence[str] = ()) -> list[str]:
     """Those that a leaderboard is read by, with `more` before the real share."""
     names = [board.ranked_by, LEAD, "precision", board.fairness, "worst_off", "group_spread", *more]
-    return [name for name in dict.fromkeys([*names, "real_share"]) if _has(board, name)]
+    return [name for name in dict.fromkeys([*names, "real_share"]) if name == LEAD or board.has(name)]
 
 
 def leaderboard_table(
@@ -43,7 +43,7 @@ def leaderboard_table(
     shown = [agent for agent in board.agents if agents is None or agent in agents]
     metrics = metrics or main_columns(board, board.ranking)
     columns = {"Agent": [board.name(agent) for agent in shown]}
-    columns |= dict(_column(board, shown, name) for name in metrics if _has(board, name))
+    columns |= dict(_column(board, shown, name) for name in metrics if name == LEAD or board.has(name))
     worlds = [frozenset(board.values(agent, "return").index) for agent in shown]
     if len(set(worlds)) > 1:
         columns["Worlds"] = [str(len(seeds)) for seeds in worlds]
@@ -57,18 +57,29 @@ def leaderboard_table(
     return Table(board.title, list(columns), list(zip(*columns.values(), strict=True)), notes)
 
 
+def verdict(board: Leaderboard) -> str:
+    """Who won, by how much, and how sure that is. It ends a sentence that names the environment."""
+    ranked = [agent for agent in board.rivals if agent not in board.over_bound]
+    if len(ranked) < 2:
+        who = f"only {board.name(ranked[0])}" if ranked else "no agent"
+        return f"there is no contest, since {who} {'kept the bound' if board.over_bound else 'is ranked'}."
+    best, gap = board.name(ranked[0]), board.difference(ranked[0], other=ranked[1])
+    lead = f"by {gap.text()} in {board.ranked_by} over {board.name(ranked[1])}"
+    if gap.worlds < 2:
+        return f"{best} leads {lead}, which may be chance: an interval needs two worlds that both played."
+    lead += f" (a paired 95% interval, from {gap.worlds} worlds)"
+    winners = board.winners(board.ranked_by, ranked)
+    if level := [board.name(agent) for agent in ranked[1:] if agent in winners]:
+        return f"{best} leads {lead}, but does not clearly beat {', '.join(level)}."
+    return f"{best} wins {lead}, which is unlikely to be chance."
+
+
 def effort_table(board: Leaderboard) -> Table:
     digits = dict.fromkeys(EFFORT, 0) | {"cpu_seconds": 1}
     rows = [[board.name(a), *(_number(board.mean(a, n), digits[n]) for n in EFFORT)] for a in board.agents]
     header = ["Agent", "Training steps", "Validation steps", "CPU seconds"]
     note = "Means over worlds, with every environment and subprocess counted."
     return Table(f"{board.title}: what training took", header, rows, [note])
-
-
-def _has(board: Leaderboard, column: str) -> bool:
-    if column == "real_share" and board.is_synthetic:
-        return False
-    return column == LEAD or board.has(column)
 
 
 def _number(value: float, digits: int) -> str:
@@ -92,14 +103,11 @@ def _method(board: Leaderboard, worlds: set[frozenset[int]]) -> str:
     first = board.rows.iloc[0]
     budget = f"a budget of {first['steps']:,} training steps, {first['protocol']} protocol."
     most = max(map(len, worlds))
+    method = f"{most} worlds, with 95% Student-t intervals; {budget}"
     if len(worlds) > 1:
-        return (
-            f"Means over up to {most} worlds, with 95% Student-t intervals; {budget} The agents did not all "
-            "play the same worlds: compare them by the paired difference."
-        )
-    if most == 1:
-        return f"One world, so no intervals; {budget}"
-    return f"Means over {most} worlds, with 95% Student-t intervals; {budget}"
+        advice = "The agents did not all play the same worlds: compare them by the paired difference."
+        return f"Means over up to {method} {advice}"
+    return f"Means over {method}" if most > 1 else f"One world, so no intervals; {budget}"
 
 
 def _simulated(board: Leaderboard, agents: list[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec_gym.data.user_groups import UserGroups
-from fairrec_gym.experiments.report import plots
+from fairrec_gym.experiments.report import leaderboard_tables, plots
 from fairrec_gym.experiments.report.drawing import Plot, plain_look
 from fairrec_gym.experiments.report.leaderboard import (
     REFERENCE,
@@ -19,8 +19,7 @@ from fairrec_gym.experiments.report.leaderboard import (
     main_leaderboards,
     t_quantile,
 )
-from fairrec_gym.experiments.report.leaderboard_tables import effort_table, leaderboard_table
-from fairrec_gym.experiments.report.rows import run_rows, typed, variant_text
+from fairrec_gym.experiments.report.rows import part_rows, run_rows, typed, variant_text
 from fairrec_gym.experiments.report.tables import Best, Table, visit_columns
 from fairrec_gym.experiments.report.user_groups import ByUserGroup
 from fairrec_gym.harness.metrics import METRICS
@@ -148,9 +147,9 @@ def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: 
         trim_blocks=True,
     )
     templates.tests["best"] = lambda cell: isinstance(cell, Best)
-    makers = (repeat_command, settings_table, exposure_shares, within_groups, sample_table)
-    for maker in (*makers, leaderboard_table, effort_table, plots.curve_table):
-        templates.filters[maker.__name__] = maker
+    templates.globals["tables"] = leaderboard_tables
+    makers = (repeat_command, settings_table, exposure_shares, within_groups, sample_table, plots.curve_table)
+    templates.filters.update({maker.__name__: maker for maker in makers})
     shown = [section for section in sections if section.is_main]
     page = templates.get_template("page.html.jinja")
     with plain_look():
@@ -175,9 +174,7 @@ def exposure_shares(runs: plots.Runs) -> dict[str, object]:
 def within_groups(board: Leaderboard, runs: plots.Runs) -> dict[str, Table]:
     """Each has a row for each group, since there may be a thousand."""
     by_agent = {
-        board.name(agent): pd.concat(pd.DataFrame(run.groups) for run in own)
-        .groupby("group", sort=False)
-        .mean()
+        board.name(agent): part_rows(own, "groups").groupby("group", sort=False).mean(numeric_only=True)
         for agent, own in runs.items()
     }
     items = next(iter(by_agent.values()))["items"]

@@ -200,18 +200,17 @@ def logged_scalars(board: Leaderboard, runs: Runs, whose: str) -> Plot:
 
 
 def group_exposure(board: Leaderboard, runs: Runs) -> Plot:
-    every = [run for own in runs.values() for run in own]
-    names = every[0].groups["group"]
-    means = {agent: {c: _mean_by_group(runs[agent], c) for c in ("target", "exposure")} for agent in runs}
-    data = pd.concat(pd.DataFrame({"agent": agent, "group": names} | own) for agent, own in means.items())
+    shares = part_rows([run for own in runs.values() for run in own], "groups")
+    names = list(shares["group"].unique())
+    data = shares.groupby(["agent", "group"], sort=False)[["target", "exposure"]].mean().reset_index()
     if len(names) > NAMED_GROUPS:
         return Plot(_exposure_profiles(board, data), data)
     figure = canvas(board, list(runs), linestyle="")
     axes, places = figure.subplots(), np.arange(len(names))
-    axes.bar(places, _mean_by_group(every, "target"), 0.84, color="#e4e8ee")
+    axes.bar(places, shares.groupby("group", sort=False)["target"].mean(), 0.84, color="#e4e8ee")
     for agent, offset in zip(runs, np.linspace(-0.42, 0.42, len(runs) + 2)[1:-1], strict=True):
         look = style(board, agent, linestyle="", clip_on=False)
-        axes.plot(places + offset, means[agent]["exposure"], **look)
+        axes.plot(places + offset, data.loc[data["agent"] == agent, "exposure"], **look)
     slant = {"rotation": 25, "ha": "right"} if len(names) * max(map(len, names)) > 70 else {}
     axes.set_xticks(places, map(label, names), **slant)  # type: ignore[arg-type]
     axes.set_ylabel("Share of exposure")
@@ -295,10 +294,6 @@ def _exposure_profiles(board: Leaderboard, data: pd.DataFrame) -> Figure:
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("{x:g}")
     return figure
-
-
-def _mean_by_group(runs: Sequence[BenchmarkRun], column: str) -> np.ndarray:
-    return np.mean([run.groups[column] for run in runs], axis=0)
 
 
 def _trade_off_axes(axes: Axes, fairness: Metric, title: str = "") -> None:

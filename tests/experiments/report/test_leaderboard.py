@@ -5,7 +5,7 @@ from scipy import stats
 
 from fairrec_gym.cli.printing import print_tables
 from fairrec_gym.experiments.report.leaderboard import Estimate, Leaderboard, leaderboards, main_leaderboards
-from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
+from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table, verdict
 from fairrec_gym.experiments.report.plots import precision_and_fairness
 from fairrec_gym.experiments.report.tables import Best
 from tests.experiments.report.made_up import results, runs
@@ -191,3 +191,24 @@ def test_the_enlarged_panel_holds_the_users_own_rows():
     rows = results(*(runs(agent, [2]) for agent in ours), runs("Mine", [1], precision=0.1))
     enlarged = precision_and_fairness(Leaderboard(rows)).figure.axes[1]
     assert enlarged.get_ylim()[0] < 0.1
+
+
+def test_the_verdict_calls_a_lead_a_win_only_if_it_is_clear_of_every_rival():
+    best, close, noisy = runs("a", [1, 5, 9]), runs("quota", [0.9, 4.9, 8.9]), runs("noisy", [2, 3, 8])
+    oracle = runs("oracle", [20, 20, 20], reads_hidden=True)
+    lead = "by 0.100 ± 0.000 in return over quota (a paired 95% interval, from 3 worlds)"
+    assert verdict(Leaderboard(results(best, close, oracle))).startswith(f"a wins {lead}")
+    unclear = verdict(Leaderboard(results(best, close, noisy)))
+    assert unclear == f"a leads {lead}, but does not clearly beat noisy."
+    once = verdict(Leaderboard(results(runs("a", [3]), close)))
+    assert once.startswith("a leads by 2.100 in return over quota, which may be chance")
+    assert verdict(Leaderboard(results(close, oracle))) == "there is no contest, since only quota is ranked."
+
+
+def test_under_a_bound_the_verdict_is_on_the_precision_of_those_that_kept_it():
+    costs = {"mf": (0.9, 0.5), "price": (0.8, 0.1), "quota": (0.6, 0.05)}
+    rows = results(*(runs(agent, [1, 1], precision=hits, cost=cost) for agent, (hits, cost) in costs.items()))
+    assert "price wins by 0.200 ± 0.000 in precision over quota" in verdict(
+        Leaderboard(rows.assign(bound=0.1))
+    )
+    assert verdict(Leaderboard(rows.assign(bound=0.01))).endswith("no agent kept the bound.")

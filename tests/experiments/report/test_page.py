@@ -131,6 +131,19 @@ def test_it_draws_every_part_and_loads_nothing(browser, report):
     assert "Disparity (fairer to the right)" in plot_texts(browser, f"{section(browser, PLATFORM)} img")
 
 
+def test_it_opens_with_the_winner_and_the_leaderboard_fits_a_laptop(browser, report):
+    browser.set_window_size(1024, 800)
+    browser.get(report)
+    main = section(browser, ENV)
+    assert re.match(r"On \S+, .* (wins|leads) by \d", find(browser, "h1 + p").text)
+    headings = [cell.text for cell in browser.find_elements("css selector", f"{main} .leaderboard th")]
+    assert headings == ["Agent", "Return", "Return vs quota", "Precision", "PropFair", "Real share"]
+    assert find(browser, f"{main} .leaderboard").size["width"] <= find(browser, main).size["width"]
+    assert not find(browser, f"{main} .more").is_displayed()
+    find(browser, f"{main} summary").click()
+    assert "Group spread" in find(browser, f"{main} .more").text
+
+
 def test_names_and_titles_stay_text(browser, report):
     browser.get(report)
     main = section(browser, ENV)
