@@ -149,6 +149,9 @@ def _cautions(board: Leaderboard, agents: list[str]) -> list[str]:
         "An offline agent learned from a logged data set alone, and its steps are that set's.": (
             board.offline.intersection(agents)
         ),
+        "The log holds purchases alone, so the level of precision follows from the assumed like_rate.": (
+            board.has("keywords") and '"like_rate": ' in rows["keywords"].iloc[0]
+        ),
         "The vectors are the user's own, and may have been fitted on hidden ratings.": (
             rows["own_vectors"].any()
         ),

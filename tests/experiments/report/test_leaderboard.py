@@ -160,6 +160,12 @@ def test_no_answer_of_the_synthetic_log_is_called_real():
     assert "The log is synthetic, so every answer is simulated." in table.notes
 
 
+@pytest.mark.parametrize("keywords", ['{"feedback": "implicit", "like_rate": 0.05}', "{}"])
+def test_a_table_of_purchases_says_that_its_precision_is_assumed(keywords):
+    notes = leaderboard_table(Leaderboard(runs("quota", [1], keywords=keywords))).notes
+    assert ("follows from the assumed like_rate" in " ".join(notes)) == ("like_rate" in keywords)
+
+
 def test_a_metric_that_was_not_measured_is_a_note_and_no_column():
     table = leaderboard_table(Leaderboard(runs("quota", [1])), ["return", "ndcg"])
     assert (table.header, table.notes[-1]) == (["Agent", "Return"], "These runs did not measure ndcg.")
