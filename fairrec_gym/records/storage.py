@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import csv
+import glob
 import gzip
 import hashlib
 import json
 import os
 import re
 import shutil
-import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -44,13 +44,22 @@ def file_name(text: str) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path, for a file or a new folder, that becomes `path` only once it is written in full."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=SCRATCH_PREFIX) as folder:
-        scratch = Path(folder, path.name)
+    scratch = path.parent / f"{SCRATCH_PREFIX}{os.urandom(6).hex()}" / path.name
+    # Not 0o700, as in `tempfile`. On Windows, what is moved out of such a folder stays its owner's alone.
+    scratch.parent.mkdir(0o740, parents=True)
+    try:
         yield scratch
         if path.is_file():
             shutil.copymode(path, scratch)
         scratch.replace(path)
+    finally:
+        shutil.rmtree(scratch.parent, ignore_errors=True)
+
+
+def remove_leftovers(path: Path) -> None:
+    """What killed processes wrote of `path`. Nobody else may be writing it."""
+    for leftover in list(path.parent.glob(f"{SCRATCH_PREFIX}*/{glob.escape(path.name)}")):
+        shutil.rmtree(leftover.parent)
 
 
 def write(path: Path, content: str | bytes) -> None:

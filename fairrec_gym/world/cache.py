@@ -8,7 +8,6 @@ safetensors holds no text.
 import json
 import mmap
 import os
-import shutil
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
@@ -22,7 +21,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from fairrec_gym import __version__
 from fairrec_gym.records.digests import digest
-from fairrec_gym.records.storage import SCRATCH_PREFIX, claimed, replacing
+from fairrec_gym.records.storage import claimed, remove_leftovers, replacing
 
 # Raise it whenever the same data and settings would give other arrays.
 FORMAT = 1
@@ -74,8 +73,7 @@ def _build_once(entry: Path, build: Callable[[], Arrays]) -> Arrays:
 
 
 def _write(entry: Path, arrays: Arrays) -> None:
-    for left_by_killed_build in entry.parent.glob(f"{SCRATCH_PREFIX}*/{entry.name}"):
-        shutil.rmtree(left_by_killed_build.parent)
+    remove_leftovers(entry)
     index = {}
     with replacing(entry) as scratch, scratch.open("w+b") as file:
         for name, array in arrays.items():

@@ -54,6 +54,14 @@ def test_a_folder_appears_only_once_it_is_whole(tmp_path):
     assert (tmp_path / "folder/whole").read_bytes() == b"\xce\xbb"
 
 
+def test_nothing_is_moved_out_of_a_folder_that_windows_would_keep_to_its_owner(tmp_path, monkeypatch):
+    modes, mkdir = [], os.mkdir
+    monkeypatch.setattr(os, "mkdir", lambda path, mode: (modes.append(mode), mkdir(path, mode)))
+    write(tmp_path / "file", "a")
+    assert 0o700 not in modes
+    assert not modes[-1] & 0o011  # Even so, nobody else can read the file before it has its own mode.
+
+
 def test_a_frame_is_written_as_pandas_writes_it(tmp_path):
     frame = pd.DataFrame(
         {
