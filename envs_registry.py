@@ -40,6 +40,14 @@ TASKS: dict[str, dict[str, Any]] = {
         "horizon": 4,
         "with_suppliers": {"groups": "supplier"},  # Its weights are the items'; groups only sum up results.
     },
+    "Floors": {
+        "task": "floors",
+        "groups": "popularity",
+        "group_count": 25,
+        "action": "candidate",
+        "horizon": 4,
+        "with_suppliers": {"groups": "supplier"},  # Every supplier is promised the same.
+    },
 }
 
 

@@ -4,6 +4,7 @@ from .draws import fixed_uniform as fixed_uniform
 from .draws import pair_uniforms as pair_uniforms
 from .engine.availability import Availability as Availability
 from .engine.context import Context as Context
+from .engine.observations import CandidateFeature as CandidateFeature
 from .engine.outcome import Metric as Metric
 from .engine.rewards import Terms as Terms
 from .engine.rewards import Weights as Weights

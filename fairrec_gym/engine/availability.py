@@ -53,7 +53,7 @@ class Allowed(NamedTuple):
     availability: Availability
     groups: np.ndarray  # (items,)
     users: np.ndarray  # (rows,)
-    used: np.ndarray  # (rows, N + horizon x n)
+    used: np.ndarray  # as in `State`
 
     def mask(self, table: np.ndarray, value: float) -> None:
         """Writes `value` into `table` (rows, items) wherever the item is not allowed."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.actions import ACTION_FORMS
-from fairrec_gym.engine.actions.candidate import OwnCandidates
+from fairrec_gym.engine.actions.candidate import OwnCandidates, read_by_slot
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback
@@ -61,13 +61,13 @@ class Batch:
         self.action_space = form.space(visible)
         _check_fits(rows, self.layout.width + int(np.prod(self.action_space.shape or 1)))
         is_training = purpose == "learning" and play.users == "train"
-        self._parts = Parts(world, rows, feedback or Feedback.of(world), availability, is_training)
+        feedback = feedback or Feedback.of(world)
+        self._parts = Parts(world, rows, feedback, availability, is_training, self.layout.sources)
         self.state, self._setup = self._parts.state, self._parts.setup
         if self._parts.candidates is None:
             self._form = form(world, self.state, self._setup.availability)
         else:
             self._form = OwnCandidates(form, self._parts.candidates, play.slate_size)
-        self._observed = [(self.layout.columns[name], array) for name, array in self._parts.observed.items()]
         self._mask_columns = self.layout.columns["action_mask"] if play.observe_mask else None
         self._source = meter.Source(world.identity, play.users, purpose, world.seed)
         self._started = self._seeded = False
@@ -161,8 +161,12 @@ class Batch:
         self._form.observe(rows)
         if self._mask_columns:
             rows[:, self._mask_columns] = self.context().allowed
-        for columns, array in self._observed:
-            rows[:, columns] = array
+        columns, by_slot = self.layout.columns, self.layout.by_slot
+        for name, table in self._parts.observed.items():
+            if name in by_slot:
+                read_by_slot(table, by_slot[name], self._form.candidates(), rows[:, columns[name]])
+            else:
+                rows[:, columns[name]] = table
         return rows
 
     def observe(self) -> Observation:
@@ -182,11 +186,16 @@ class Batch:
             _read_extras=self._parts.extras.reader(),
             _allowed=self._allowed.copy(),
             _shares=self._setup.shares,
+            _history_size=state.history.shape[1],
         )
 
     def tally(self) -> dict[str, np.ndarray]:
         """What the task has counted of each row's items, as (rows, items of an episode). It may be hidden."""
         return {name: np.array(array) for tally in self._parts.tallies for name, array in tally().items()}
+
+    def recorded(self) -> dict[str, np.ndarray]:
+        """(rows,) each: what the task notes of the last step. It may be hidden."""
+        return {name: np.array(array) for notes in self._parts.recorders for name, array in notes().items()}
 
     def user_ids(self) -> np.ndarray:
         return self.visible.user_ids[self.state.cursors["user"]]

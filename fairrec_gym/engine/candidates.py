@@ -45,6 +45,7 @@ class ItemTables(NamedTuple):
     targets: np.ndarray
     diversity: np.ndarray
     reaches_every_group: bool
+    slot_per_group: bool
     slate_size: int
     fixed_observed: int
 
@@ -77,13 +78,18 @@ class _Row(NamedTuple):
 def candidate_tables(world: World, rows: int, availability: Availability) -> tuple[Index, ItemTables, Slots]:
     visible = world.visible
     count, groups = visible.play.candidates, len(visible.targets)
-    index = build_index(world, availability, depth=_most_slots(world, count) + visible.visit_items)
+    slot_per_group = visible.task.slot_per_group and count == groups
+    if slot_per_group:
+        index = build_index(world, availability, visible.visit_items + 1, lists=groups)
+    else:
+        index = build_index(world, availability, _most_slots(world, count) + visible.visit_items)
     tables = ItemTables(
         **cached("candidates", [world.identity.whole, _BLOCK], lambda: _describe_items(visible)),
         groups=visible.groups,
         targets=visible.targets,
         diversity=visible.diversity,
         reaches_every_group=visible.task.reaches_every_group(groups, visible.visit_items),
+        slot_per_group=slot_per_group,
         slate_size=visible.play.slate_size,
         fixed_observed=_FIXED if visible.play.observe_items else _FIXED - len(ITEM_FEATURES),
     )
@@ -149,7 +155,10 @@ def refill_slots(
         if moment[0] != cursor.serial or moment[1] != cursor.step:
             is_new_visit = moment[0] != cursor.serial
             _vacate(index, tables, row, is_new_visit)
-            _fill_vacant(index, tables, row, is_new_visit)
+            if tables.slot_per_group:
+                _fill_own_slots(index, tables, row)
+            else:
+                _fill_vacant(index, tables, row, is_new_visit)
             moment[0] = cursor.serial
             moment[1] = cursor.step
         if len(out):
@@ -173,6 +182,28 @@ def _vacate(index: Index, tables: ItemTables, row: _Row, is_new_visit: bool) -> 
             row.items[slot] = row.groups[slot] = EMPTY
         else:
             cosines[slot] = _cosine(tables, np.int64(row.items[slot]), last)
+
+
+@inlined()
+def _fill_own_slots(index: Index, tables: ItemTables, row: _Row) -> None:
+    """Slot g holds group g's best item. The slots of groups that have none repeat the others, in turn."""
+    live, count = row.needs, 0
+    for group in range(len(row.items)):
+        if row.items[group] == EMPTY and _is_open(index, row, group):
+            item, score = next_best(index, row.number, row.cursor.user, group, row.read, row.used, row.items)
+            if item != EMPTY:
+                _put(tables, row, group, item, score)
+        if row.groups[group] == group:
+            live[count] = group
+            count += 1
+    # Repeats start at a drawn slot, since a policy that draws a slot favours an item that has many.
+    turn = int(count * fixed_uniform(np.int64(0), row.cursor.user, row.cursor.elapsed))
+    for slot in range(len(row.items)):
+        if row.items[slot] == EMPTY and count:
+            turn = turn + 1 if turn + 1 < count else 0
+            _copy_slot(row, int(live[turn]), slot)
+        elif row.items[slot] == EMPTY:  # Nothing is left to show, so any item will do.
+            _put(tables, row, slot, np.int64(0), np.float32(0))
 
 
 @inlined()

@@ -37,6 +37,7 @@ class Context:
     _read_extras: Callable[[], dict[str, np.ndarray]]
     _allowed: Allowed
     _shares: np.ndarray  # (n,) of each position
+    _history_size: int
 
     @cached_property
     def extras(self) -> dict[str, np.ndarray]:
@@ -61,7 +62,7 @@ class Context:
     @property
     def history(self) -> np.ndarray:
         """(rows, N) the liked items that this visit started from, with -1 in front if there are fewer."""
-        return self._allowed.used[:, : -self.slate_ratings[0].size].copy()
+        return self._allowed.used[:, : self._history_size].copy()
 
     @property
     def groups(self) -> np.ndarray:

@@ -1,17 +1,35 @@
 """Where each part of an observation lies: the action form's parts, the task's, and the mask."""
 
 from operator import itemgetter
+from typing import Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.engine.actions import ACTION_FORMS
-from fairrec_gym.errors import InputError
+from fairrec_gym.engine.actions.candidate import CandidateActions
+from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.plugins import name_of
 from fairrec_gym.world.visible import Visible
 
 # Named parts or, with `observation="flat"`, those parts side by side. A batch adds an axis of rows.
 Observation = dict[str, np.ndarray] | np.ndarray
+
+
+class CandidateFeature(NamedTuple):
+    """In place of a `Box` in a mechanic's `observed`: each slot shows the value of its item, or its group.
+
+    The mechanic's field is (rows, items) or (rows, groups). Without candidates, all of it is observed.
+    """
+
+    of: Literal["item", "group"]
+    low: float = 0.0
+    high: float = 1.0
+
+    def columns(self, visible: Visible) -> np.ndarray:
+        """(items,) where each item's value lies in the field."""
+        check_choice("A CandidateFeature's of", self.of, ("item", "group"))
+        return np.arange(len(visible.groups), dtype=np.int32) if self.of == "item" else visible.groups
 
 
 class ObservationLayout:
@@ -20,13 +38,22 @@ class ObservationLayout:
     def __init__(self, visible: Visible) -> None:
         form = ACTION_FORMS[visible.play.action]
         self.boxes = {} if visible.task.own_candidates else form.observation_parts(visible)
+        self.sources: dict[str, spaces.Box] = {}  # the box of each mechanic's field that is observed
+        self.by_slot: dict[str, np.ndarray] = {}  # for those that are read by slot, each item's column
         for name, box in visible.task.observation_parts(visible).items():
+            if isinstance(box, CandidateFeature):
+                columns = box.columns(visible)
+                if issubclass(form, CandidateActions):
+                    self.by_slot[name] = columns
+                box = spaces.Box(box.low, box.high, (int(columns.max()) + 1,))
             if name in self.boxes or not isinstance(box, spaces.Box) or len(box.shape) != 1:
                 raise InputError(
                     f"The task {name_of(type(visible.task))} observes {name!r}, which must be a Box of one "
                     f"dimension, and not named as one of: {', '.join(self.boxes)}."
                 )
-            self.boxes[name] = spaces.Box(box.low.astype(np.float32), box.high.astype(np.float32))
+            self.sources[name] = box
+            size = visible.play.candidates if name in self.by_slot else box.shape
+            self.boxes[name] = spaces.Box(*np.float32([np.resize(box.low, size), np.resize(box.high, size)]))
         if visible.play.observe_mask:
             self.boxes["action_mask"] = spaces.Box(0, 1, (len(visible.groups),))
         self.columns = {}

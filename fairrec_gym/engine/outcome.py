@@ -14,6 +14,7 @@ class Trajectories:
     steps: np.ndarray  # STEP, for each position, episode by episode and in order
     episodes: np.ndarray  # the episode of each step
     tally: dict[str, np.ndarray] = field(default_factory=dict)  # columns, with a row for each episode's items
+    recorded: dict[str, np.ndarray] = field(default_factory=dict)  # the task's own columns, beside `steps`
 
     @cached_property
     def visits(self) -> np.ndarray:
@@ -41,6 +42,7 @@ class Outcome:
         self.visible: Visible = visible
         self.steps: np.ndarray = played.steps
         self.tally = played.tally
+        self.recorded = played.recorded
         self.steps_due: int = played.visit_count * visible.play.horizon  # had no user left early
         shown, groups = self.steps[self.steps["allowed"]], len(visible.targets)
         # (items,) how often each was shown

@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from numba.core.errors import NumbaError
 
 from fairrec_gym.compiled import NO_WRAPPERS, SameTypes, inlined, jit, kernel
@@ -33,7 +34,7 @@ from fairrec_gym.records.digests import digest
 from fairrec_gym.world.build import World
 
 _ENTRY_POINTS = ("restart", "advance")
-_MECHANIC_METHODS = ("start", "observed", "availability", "extras", "tally", *step.MECHANIC_HOOKS)
+_MECHANIC_METHODS = ("start", "observed", "availability", "extras", "tally", "recorded", *step.MECHANIC_HOOKS)
 _PACKAGE = Path(__file__).parents[1]
 # The files of ours that a step may inline, beside those of its parts.
 _INLINED = ("draws.py", "world/offers.py", "engine/*.py", "models/*.py", "tasks/*.py", "compiled.py")
@@ -114,7 +115,13 @@ class Parts:
     """Ours are all compiled. What a user's part gives is checked at each step."""
 
     def __init__(
-        self, world: World, rows: int, feedback: Feedback, extra: Availability, is_training: bool
+        self,
+        world: World,
+        rows: int,
+        feedback: Feedback,
+        extra: Availability,
+        is_training: bool,
+        boxes: dict[str, spaces.Box],
     ) -> None:
         visible, play, task = world.visible, world.visible.play, world.visible.task
         self._the_task = f"The task {name_of(type(task))}"
@@ -130,7 +137,7 @@ class Parts:
         self._is_ours = all(user_code.is_ours(name_of(owner)) for owner in (self._types[0], *self._types[1]))
 
         arrays = {name: value for mechanic in mechanics for name, value in mechanic._asdict().items()}
-        self._boxes = task.observation_parts(visible)
+        self._boxes = boxes
         self.observed = {
             name: self._checked_table(name, arrays.get(name), rows, box.shape[0])
             for name, box in self._boxes.items()
@@ -141,14 +148,16 @@ class Parts:
             self.candidates = self._checked_table("candidates", table, rows, play.candidates)
         self.extras = Extras(_methods(mechanics, "extras"))
         self.tallies = _methods(mechanics, "tally")
+        self.recorders = _methods(mechanics, "recorded")
         closing = [self._availability(mechanic, world, rows) for mechanic in mechanics]
         self.closures = Closures([*closing, extra], extra.offers or world.offers)
         self._is_all_compiled = self._is_ours and not (self._simulate or self._reward or self.closures.unions)
 
+        queue = Queue.of(task.schedule(), visible.splits[play.users], rows, play.visit_items)
         self.state = State(
             cursors=np.zeros(rows, CURSOR),
             history=np.full((rows, play.history), EMPTY, np.int32),
-            used=np.full((rows, play.history + play.visit_items), EMPTY, np.int32),
+            used=np.full((rows, play.history + (queue.returns + 1) * play.visit_items), EMPTY, np.int32),
             ratings=np.zeros((rows, play.horizon, play.slate_size)),
             shown_counts=np.zeros((rows, len(visible.targets))),
             hit_counts=np.zeros((rows, len(visible.targets)), np.int32),
@@ -159,7 +168,7 @@ class Parts:
         can_close = availability.closed_items is not None or availability.closed_groups is not None
         history_key = int(stream(world.seed, "starts").integers(2**50))
         self.setup = Setup(
-            queue=Queue.of(task.schedule(), visible.splits[play.users], rows),
+            queue=queue,
             likes=Likes(world.liked_starts, world.liked_items, not is_training, history_key),
             availability=availability,
             all_offered=ACTION_FORMS[play.action].names_offered_items and not can_close,

@@ -29,14 +29,14 @@ class Index(NamedTuple):
     availability: Availability
 
 
-def build_index(world: World, availability: Availability, depth: int) -> Index:
+def build_index(world: World, availability: Availability, depth: int, lists: int = MOST_SHORTLISTS) -> Index:
     """A group whose shortlist of `depth` items runs out is searched too."""
     visible = world.visible
     sizes = np.bincount(visible.groups)
     # Shortlists are made under the world's offers, and read once in a visit, so they would miss an item
     # that other offers add, or that closes and opens again. Every group is then searched.
     has_lists = availability.offers is world.offers and availability.closed_items is None
-    listed = np.argsort(-sizes, kind="stable")[: MOST_SHORTLISTS if has_lists else 0]
+    listed = np.argsort(-sizes, kind="stable")[: lists if has_lists else 0]
     list_of_group = np.full(len(sizes), EMPTY, np.int32)
     list_of_group[listed] = np.arange(len(listed))
     shape = len(visible.user_ids), len(listed), min(depth, int(sizes.max()))

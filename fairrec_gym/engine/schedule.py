@@ -51,9 +51,11 @@ class ShuffledCycle(Schedule):
     """Users come in a random order, and once all have come, again in that order.
 
     Every episode has all its `visits`, however few the users are. A test plays `test_episodes` of them.
+    A user who returns is not offered what they were shown earlier in the episode, unless `repeats` is set.
     """
 
     test_episodes: int = 32
+    repeats: bool = field(default=False, kw_only=True)
 
     def length(self, users: int) -> int:
         return self.visits
@@ -79,14 +81,18 @@ class Queue(NamedTuple):
     pool: np.ndarray  # the users that episodes draw from
     users: np.ndarray  # (rows, visits)
     plans: np.ndarray  # (rows,) _PLAN
+    returns: int  # the most earlier visits of one user, whose items are not offered again
+    shown: np.ndarray  # (rows, visits, items of a visit), or of no visits if nobody returns
 
     @classmethod
-    def of(cls, schedule: Schedule, pool: np.ndarray, rows: int) -> Queue:
+    def of(cls, schedule: Schedule, pool: np.ndarray, rows: int, visit_items: int) -> Queue:
         visits = schedule.length(len(pool))
         plans = np.zeros(rows, _PLAN)
         plans["visits"] = visits
         plans["cycle"] = min(visits, len(pool))
-        return cls(pool, np.zeros((rows, visits), np.int32), plans)
+        returns = 0 if getattr(schedule, "repeats", False) else (visits - 1) // len(pool)
+        shown = np.zeros((rows, visits if returns else 0, visit_items), np.int32)
+        return cls(pool, np.zeros((rows, visits), np.int32), plans, returns, shown)
 
     def put_first(self, row: int, user: int) -> None:
         """The row's next episode starts with this user."""
@@ -113,6 +119,17 @@ def plan_episode(queue: Queue, row: int, cursor: np.record) -> None:
 def user_of(queue: Queue, row: int, visit: int) -> int:
     plan = queue.plans[row]
     return np.int64(queue.users[row, (visit - plan.first_visit) % plan.cycle])  # type: ignore[return-value]
+
+
+@inlined()
+def recall_visits(queue: Queue, row: int, cursor: np.record, used: np.ndarray) -> None:
+    """Writes the items of this user's earlier visits into `used`. They lie a cycle of all users apart."""
+    visit_items = queue.shown.shape[2]
+    for turn in range(queue.returns):
+        visit = cursor.visit - (turn + 1) * len(queue.pool)
+        if visit >= queue.plans[row].first_visit and user_of(queue, row, visit) == cursor.user:
+            for place in range(visit_items):
+                used[turn * visit_items + place] = queue.shown[row, visit % queue.shown.shape[1], place]
 
 
 @inlined()

@@ -12,7 +12,7 @@ import numpy as np
 from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.availability import contains, is_closed
 from fairrec_gym.engine.rewards import conversion_gap, excess, paid, propfair, weighted_sum
-from fairrec_gym.engine.schedule import draw_distinct, plan_episode, user_of
+from fairrec_gym.engine.schedule import draw_distinct, plan_episode, recall_visits, user_of
 from fairrec_gym.engine.state import EMPTY, Setup, State, Step
 from fairrec_gym.world.offers import is_offered
 
@@ -100,6 +100,8 @@ def _step(setup: Setup, parts: tuple, state: State, row: int, items: np.ndarray,
     if cursor.step < state.ratings.shape[1] and not leaves:
         return
     if cursor.visit + 1 < cursor.visits:
+        if setup.queue.returns:
+            _keep_visit(setup, state, row)
         cursor.visit += 1
         _start_visit(setup, parts, state, row)
     else:
@@ -139,7 +141,8 @@ def _waste(setup: Setup, step: Step) -> None:
 def _expose(setup: Setup, state: State, row: int, step: Step) -> None:
     share = setup.shares[step.place]
     step.group = setup.groups[step.item]
-    state.used[row, state.history.shape[1] + step.position * len(setup.shares) + step.place] = step.item
+    # The visit's items stand at the end of `used`.
+    state.used[row, (step.position - state.ratings.shape[1]) * len(setup.shares) + step.place] = step.item
     state.shown_counts[row, step.group] += share
     due = setup.targets[step.group] * _episode_length(state, row)
     step.cost = excess(state.shown_counts[row, step.group], due, share)
@@ -191,8 +194,11 @@ def _pay(setup: Setup, step: Step, look_share: float) -> None:
     terms = look_share * step.relevance, share * step.fairness, look_share * step.conversion
     reward = weighted_sum(setup.weights, step.weight, terms[0], terms[1], terms[2])
     scored = weighted_sum(_ADAPTIVE, np.float64(step.eta), terms[0], terms[1], terms[2])
-    if not step.allowed and len(setup.shares) == 1:  # A step that is wasted whole pays -1 under any reward.
-        reward = scored = -1.0
+    if not step.allowed and len(setup.shares) == 1:
+        # A step that is wasted whole pays -1 under any reward, and is no escape from a task's larger penalty.
+        beyond = min(step.fairness + 1, 0.0)
+        reward = weighted_sum(setup.weights, step.weight, 0.0, beyond, 0.0) - 1
+        scored = step.eta * beyond - 1
     step.reward = paid(reward, share, setup.reward_scale, setup.reward_offset)
     step.scored = paid(scored, share, setup.reward_scale, setup.reward_offset)
 
@@ -222,10 +228,17 @@ def _start_visit(setup: Setup, parts: tuple, state: State, row: int) -> None:
     _draw_history(setup, cursor, history)
     for slot in range(state.used.shape[1]):
         state.used[row, slot] = history[slot] if slot < len(history) else EMPTY
+    recall_visits(setup.queue, row, cursor, state.used[row, len(history) :])
     for position in range(state.ratings.shape[1]):
         for place in range(state.ratings.shape[2]):
             state.ratings[row, position, place] = np.nan
     begin_visit(parts, row, cursor.user)  # noqa: F821
+
+
+def _keep_visit(setup: Setup, state: State, row: int) -> None:
+    kept = setup.queue.shown[row, state.cursors[row].visit % setup.queue.shown.shape[1]]
+    for place in range(len(kept)):
+        kept[place] = state.used[row, place - len(kept)]
 
 
 def _draw_history(setup: Setup, cursor: np.record, history: np.ndarray) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
 from gymnasium import spaces
 
 from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.observations import CandidateFeature, Observation
 from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import Schedule
@@ -17,6 +17,9 @@ from fairrec_gym.plugins import Part
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.visible import Visible
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass
@@ -54,6 +57,8 @@ class Task(Part):
         reward_offset: See `reward_scale`.
         own_candidates: If set, nothing is retrieved. A mechanic's field `candidates` (rows, C) holds the item
             in each slot, and the mechanics give all of the observation.
+        slot_per_group: If set, and there are as many candidates as groups, slot g holds only group g's best
+            item. Where a group has none to offer, its slot repeats another.
         new_item_server: If set, a served run offers only the items that are added, and through this.
         training_steps: An agent's default budget.
         own_agents: The `module:Class` that each agent's name means here, if the usual ones do not fit.
@@ -66,6 +71,7 @@ class Task(Part):
     reward_scale: ClassVar[float] = 1.0
     reward_offset: ClassVar[float] = 0.0
     own_candidates: ClassVar[bool] = False
+    slot_per_group: ClassVar[bool] = False
     new_item_server: ClassVar[type[NewItemServer] | None] = None
     training_steps: ClassVar[int] = 150_000
     own_agents: ClassVar[dict[str, str]] = {}
@@ -90,6 +96,10 @@ class Task(Part):
     def fairness_metric(self, groups: int, horizon: int) -> str:
         """The metric that results lead with. PropFair is blind where an episode cannot reach every group."""
         return "propfair" if self.reaches_every_group(groups, horizon) else "disparity"
+
+    def progress(self, steps: "pd.DataFrame") -> "pd.DataFrame | None":
+        """`Result.progress`, from `Result.steps`. The report draws each column against the first."""
+        return None
 
     def reaches_every_group(self, groups: int, horizon: int) -> bool:
         """Whether an episode has an item for each group. Here `horizon` counts the items of a visit."""
@@ -133,7 +143,7 @@ class Task(Part):
         if world.protocol_part.splits_items:
             raise InputError(f"protocol={world.protocol!r} is for a task with new items. Use one of its ids.")
 
-    def observation_parts(self, visible: Visible) -> dict[str, spaces.Box]:
+    def observation_parts(self, visible: Visible) -> dict[str, spaces.Box | CandidateFeature]:
         """What the mechanics add to the observation."""
         observing = [mechanic for mechanic in self.mechanics if hasattr(mechanic, "observed")]
         return {name: box for mechanic in observing for name, box in mechanic.observed(visible).items()}

@@ -13,6 +13,7 @@ from fairrec_gym.harness.agent import Agent
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import with_role
+from fairrec_gym.tasks.floors import Floors
 from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.visible import Visible
 
@@ -120,6 +121,19 @@ AGENTS = [
         "Scores each item by a network that is trained on episodes of its own model.", (Launch,), main=True),
     AgentRow("oracle", "fairrec_gym.baselines.launch_rules:Oracle",
         "Is `bayes`, knowing each item's hidden merit: a reference, not a rival.", (Launch,), main=True),
+
+    AgentRow("random", "fairrec_gym.baselines.scores:RandomCandidate",
+        "Draws a slot uniformly.", (Floors,), main=True),
+    AgentRow("greedy", "fairrec_gym.baselines.floors_rules:Greedy",
+        "Shows the most relevant candidate, whatever is owed.", (Floors,), main=True),
+    AgentRow("pay-first", "fairrec_gym.baselines.floors_rules:PayFirst",
+        "Pays what is owed at once, and is then greedy.", (Floors,), main=True),
+    AgentRow("deadline", "fairrec_gym.baselines.floors_rules:Deadline",
+        "Is greedy until it must pay.", (Floors,), main=True),
+    AgentRow("paced", "fairrec_gym.baselines.floors_rules:Paced",
+        "Puts a price on each supplier's lag and appeal, and keeps a deadline.", (Floors,), main=True),
+    AgentRow("candidate-ppo", "fairrec_gym.baselines.stock:CandidatePPO",
+        "Chooses among the suppliers with PPO and a stock network.", (Floors,), main=True),
 ]
 # fmt: on
 # An agent is written for one form of action and observation.
@@ -172,7 +186,7 @@ def agent_class(agent: str | type, task: Task | type[Task] = Task) -> type[Agent
     from fairrec_gym.harness.sb3.agent import agent_for
 
     if isinstance(found, type) and issubclass(found, BaseAlgorithm):
-        return agent_for(found, task.own_candidates)
+        return agent_for(found, task.own_candidates or task.slot_per_group)
     raise InputError(f"{agent!r} is neither a fairrec_gym.Agent class nor a Stable-Baselines3 algorithm.")
 
 

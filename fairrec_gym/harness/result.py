@@ -17,7 +17,6 @@ from fairrec_gym.harness import metrics
 from fairrec_gym.world.visible import Visible
 
 BY_USER_GROUP = ("precision", "return")
-_STRETCHES = 16
 
 
 def _item_table(played: Trajectories, visible: Visible) -> pd.DataFrame:
@@ -32,14 +31,6 @@ def _item_table(played: Trajectories, visible: Visible) -> pd.DataFrame:
         "episodes": per_item.size().to_numpy(),
     }
     return pd.concat([pd.DataFrame(labels), table.reset_index(drop=True)], axis=1)
-
-
-def _progress_table(played: Trajectories) -> pd.DataFrame:
-    """Precision and cost in equal stretches of an episode. `visit` is the last of each."""
-    visits = played.visits - played.visits[np.searchsorted(played.episodes, played.episodes)]
-    steps = {"visit": visits + 1, "precision": played.steps["hit"], "cost": played.steps["cost"]}
-    stretches = pd.DataFrame(steps).groupby(visits * _STRETCHES // (visits.max() + 1))
-    return stretches.agg({"visit": "max", "precision": "mean", "cost": "mean"}).reset_index(drop=True)
 
 
 def per_user(visits: pd.DataFrame) -> pd.DataFrame:
@@ -86,7 +77,7 @@ class Result:
     user_gaps: dict[str, Gap] = field(default_factory=dict)  # the widest among those, for each of the two
     missed_bound: bool = False  # for a run: `bound=` could not be kept on validation users
     items: pd.DataFrame | None = None  # if the task keeps a tally, a row for each item in it
-    progress: pd.DataFrame | None = None  # for such a task, precision and cost over the episode
+    progress: pd.DataFrame | None = None  # if the task has curves, its metrics over the episode
 
     @classmethod
     def of(cls, played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Result:
@@ -95,16 +86,19 @@ class Result:
         items = visible.item_ids[steps["item"]].tolist()
         shown = {
             "episode": played.episodes,
+            "visit": played.visits - played.visits[np.searchsorted(played.episodes, played.episodes)] + 1,
             "user": visible.user_ids[steps["user"]],
             "item": items,
             "title": [visible.title(item) for item in items],
             "group": np.array([*visible.group_names, ""], object)[steps["group"]],
             **{name: steps[name] for name in ("rating", "hit", "logged", "relevance", "fairness", "reward")},
+            "cost": steps["cost"],
         }
         if scenario.config.play.slate_size > 1:
             examined = steps["examined"]
             shown |= {"page": steps["position"] + 1, "position": steps["place"] + 1, "examined": examined}
             shown |= {name: np.where(examined, steps[name], np.nan) for name in ("rating", "relevance")}
+        table = pd.DataFrame(shown | played.recorded)
         users, user_groups = pd.DataFrame(run.by_visit), scenario.world.user_groups
         if user_groups:
             users["user_group"] = user_groups.labels(users["user"])
@@ -112,7 +106,7 @@ class Result:
             summary=metrics.summarise(played, scenario),
             users=users,
             groups=pd.DataFrame({"group": visible.group_names, **metrics.by_group(run)}),
-            steps=pd.DataFrame(shown),
+            steps=table,
             fingerprint=visible.fingerprint,
             settings=deepcopy(scenario.origin.keywords),
             fairness_metric=scenario.fairness_metric,
@@ -122,7 +116,7 @@ class Result:
             user_groups=group_means(users, user_groups) if user_groups else None,
             user_gaps=_user_gaps(users, user_groups) if user_groups else {},
             items=_item_table(played, visible) if played.tally else None,
-            progress=_progress_table(played) if played.tally else None,
+            progress=scenario.config.task.progress(table),
         )
 
     def __repr__(self) -> str:

@@ -42,21 +42,29 @@ def play(
     """With a fresh policy for each batch of `rows` episodes. Nothing is checked here."""
     episodes = deal(scenario) if episodes is None else episodes
     rows = rows or batch_size(scenario)
-    steps, numbers, tallies = [], [], []
+    steps, numbers, tallies, columns = [], [], [], []
     with progress_bar(len(episodes), f"Playing the {scenario.config.play.users} users", "episode") as bar:
         for first in range(0, len(episodes), rows):
             dealt = episodes[first : first + rows]
             batch = Batch(scenario.world, len(dealt), purpose)
             batch.deal(dealt)
-            policy, records = make_policy(), []
+            policy, records, notes = make_policy(), [], []
             while not batch.all_done:
                 actions = policy(batch.observe(), batch.context())
                 # As bytes, since NumPy compares the fields of every array of records that it joins.
                 records.append(batch.step(actions).view(np.uint8))
+                notes.append(batch.recorded())
             table = np.concatenate(records, axis=1).view(STEP)
             steps.append(table[table["played"]])
             numbers.append(first + np.nonzero(table["played"])[0])
+            noted = {name: np.array([note[name] for note in notes]).T for name in notes[0]}
+            columns.append(
+                {name: a.repeat(batch.slate_size, 1)[table["played"]] for name, a in noted.items()}
+            )
             tallies.append(batch.tally())
             bar.update(len(dealt))
-    tally = {name: np.concatenate([each[name] for each in tallies], axis=None) for name in tallies[0]}
-    return Trajectories(np.concatenate(steps), np.concatenate(numbers), tally)
+    return Trajectories(np.concatenate(steps), np.concatenate(numbers), _joined(tallies), _joined(columns))
+
+
+def _joined(batches: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([batch[name] for batch in batches], axis=None) for name in batches[0]}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -21,7 +21,11 @@ from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.new_items import PARTS, claims, item_pools
 from fairrec_gym.world.settings import WorldSettings
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 USUAL_LIVE_ITEMS = 32
+_STRETCHES = 16
 # The best agents differ by little. Validation is played in every trial of a search, and so is shorter.
 TEST_EPISODES = 256
 VALIDATION_EPISODES = 128
@@ -316,7 +320,16 @@ class Launch(Task):
         return (self.live_items or USUAL_LIVE_ITEMS) + (self.visits - 1) // self.arrival_every
 
     def schedule(self) -> ShuffledCycle:
-        return ShuffledCycle(self.visits, TEST_EPISODES, validation_episodes=VALIDATION_EPISODES)
+        """No repeat needs to be barred, since an item has retired before a user returns."""
+        return ShuffledCycle(
+            self.visits, TEST_EPISODES, validation_episodes=VALIDATION_EPISODES, repeats=True
+        )
+
+    def progress(self, steps: "pd.DataFrame") -> "pd.DataFrame":
+        """Precision and cost in equal stretches of an episode. `visit` is the last of each."""
+        stretches = steps.groupby((steps["visit"].to_numpy() - 1) * _STRETCHES // self.visits)
+        curves = stretches.agg(visit=("visit", "max"), precision=("hit", "mean"), cost=("cost", "mean"))
+        return curves.reset_index(drop=True)
 
     def fairness_metric(self, groups: int, horizon: int) -> str:
         return "cost"

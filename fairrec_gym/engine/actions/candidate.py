@@ -100,6 +100,14 @@ def take(candidates: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return items
 
 
+@jit(cache=True)
+def read_by_slot(table: np.ndarray, columns: np.ndarray, candidates: np.ndarray, out: np.ndarray) -> None:
+    """`out[row, slot] = table[row, columns[candidates[row, slot]]]`"""
+    for row in range(len(out)):
+        for slot in range(out.shape[1]):
+            out[row, slot] = table[row, np.uint32(columns[np.uint32(candidates[row, slot])])]
+
+
 class OwnCandidates(ActionForm):
     """Reads actions as `form` does. A mechanic keeps `candidates` (rows, C) up to date."""
 
