@@ -7,6 +7,7 @@ order of score. With more groups, the slots hold the best item of each of the gr
 from typing import NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from fairrec_gym.compiled import NO_WRAPPERS, inlined, kernel
 from fairrec_gym.draws import fixed_uniform
@@ -48,6 +49,7 @@ class ItemTables(NamedTuple):
     slot_per_group: bool
     slate_size: int
     fixed_observed: int
+    task_features: int  # how many the task adds, which lie before the scalars
 
 
 class Slots(NamedTuple):
@@ -92,6 +94,9 @@ def candidate_tables(world: World, rows: int, availability: Availability) -> tup
         slot_per_group=slot_per_group,
         slate_size=visible.play.slate_size,
         fixed_observed=_FIXED if visible.play.observe_items else _FIXED - len(ITEM_FEATURES),
+        task_features=sum(
+            not isinstance(part, Box) for part in visible.task.observation_parts(visible).values()
+        ),
     )
     slots = Slots(
         items=np.zeros((rows, count), np.int32),
@@ -332,7 +337,7 @@ def _write(tables: ItemTables, row: _Row, out: np.ndarray) -> None:
         deficits[slot] = items_short / (abs(items_short) + np.float32(HALF_DEFICIT))
         highest = max(values[_FIXED, slot], values[_FIXED + 1, slot], values[_FIXED + 2, slot])
         similarities[slot] = min(max(highest, np.float32(0)), np.float32(1))
-    scalars = out[(fixed + 2) * count :]
+    scalars = out[(fixed + 2 + tables.task_features) * count :]
     scalars[0] = tables.diversity[cursor.user]
     scalars[1] = cursor.elapsed / row.length
     scalars[2] = cursor.last_relevance

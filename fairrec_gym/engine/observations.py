@@ -8,7 +8,8 @@ from gymnasium import spaces
 
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import CandidateActions
-from fairrec_gym.errors import InputError, check_choice
+from fairrec_gym.engine.candidates import FEATURES
+from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import name_of
 from fairrec_gym.world.visible import Visible
 
@@ -26,11 +27,6 @@ class CandidateFeature(NamedTuple):
     low: float = 0.0
     high: float = 1.0
 
-    def columns(self, visible: Visible) -> np.ndarray:
-        """(items,) where each item's value lies in the field."""
-        check_choice("A CandidateFeature's of", self.of, ("item", "group"))
-        return np.arange(len(visible.groups), dtype=np.int32) if self.of == "item" else visible.groups
-
 
 class ObservationLayout:
     """One flat row for each episode. The Dict observation's parts are views into a fresh one."""
@@ -42,7 +38,11 @@ class ObservationLayout:
         self.by_slot: dict[str, np.ndarray] = {}  # for those that are read by slot, each item's column
         for name, box in visible.task.observation_parts(visible).items():
             if isinstance(box, CandidateFeature):
-                columns = box.columns(visible)
+                if box.of not in ("item", "group") or not name.startswith("candidate_"):
+                    raise InputError(f'{name!r} must be of "item" or "group", and be named candidate_NAME.')
+                columns = (
+                    visible.groups if box.of == "group" else np.arange(len(visible.groups), dtype=np.int32)
+                )
                 if issubclass(form, CandidateActions):
                     self.by_slot[name] = columns
                 box = spaces.Box(box.low, box.high, (int(columns.max()) + 1,))
@@ -54,6 +54,12 @@ class ObservationLayout:
             self.sources[name] = box
             size = visible.play.candidates if name in self.by_slot else box.shape
             self.boxes[name] = spaces.Box(*np.float32([np.resize(box.low, size), np.resize(box.high, size)]))
+        if self.by_slot:  # All that describes the slots comes first.
+            self.boxes = {
+                name: self.boxes[name]
+                for name in (*FEATURES, *self.by_slot, *self.boxes)
+                if name in self.boxes
+            }
         if visible.play.observe_mask:
             self.boxes["action_mask"] = spaces.Box(0, 1, (len(visible.groups),))
         self.columns = {}
