@@ -7,7 +7,7 @@ import numpy as np
 
 from fairrec_gym import Agent, Context, Offers, Shortlists, Visible
 from fairrec_gym.agents.predicting.expected_reward import ExpectedRewardPolicy
-from fairrec_gym.agents.predicting.planner import planned, why_no_plan
+from fairrec_gym.agents.predicting.planner import plan_steps, planned, why_no_plan
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.compiled import jit
 from fairrec_gym.data.ratings import Ratings
@@ -67,7 +67,7 @@ class Ceiling(Agent):
         if visible.play.bound is not None:
             return "it knows the most return, and not the most precision within a bound"
         if visible.task.visits == 1:
-            return why_no_plan(visible, visible.play.horizon)
+            return why_no_plan(visible, plan_steps(visible))
         is_bounded = type(visible.task) is Platform and visible.play.fairness_term == "task"
         return None if is_bounded else "no best plan of this task's visits is known for this fairness term"
 
@@ -82,7 +82,7 @@ class Ceiling(Agent):
         def act(observation: Observation, context: Context) -> np.ndarray:
             eta = observation["diversity"][:, 0]
             shortlist = shortlists(observation, context)
-            return planned(self.visible, shortlist, 1 - eta, eta, self.visible.play.horizon)
+            return planned(self.visible, shortlist, 1 - eta, eta, plan_steps(self.visible))
 
         return act
 

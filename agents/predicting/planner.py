@@ -49,11 +49,11 @@ class Planner(Rule):
 
     @classmethod
     def refusal(cls, visible: Visible, options: Mapping[str, object]) -> str | None:
-        return why_no_plan(visible, visible.play.horizon if options.get("lookahead", True) else 1)
+        return why_no_plan(visible, plan_steps(visible) if options.get("lookahead", True) else 1)
 
     def allocator(self, cost_weight: float | None = None) -> Allocator:
         fixed = fairness_share(self.visible.play)
-        reach = self.visible.play.horizon if self._lookahead else 1
+        reach = plan_steps(self.visible) if self._lookahead else 1
 
         def allocate(observation: Observation, shortlist: Shortlist) -> np.ndarray:
             eta = observation["diversity"][:, 0]
@@ -65,6 +65,11 @@ class Planner(Rule):
             return planned(self.visible, shortlist, *weights, reach, by_cost=cost_weight is not None)
 
         return allocate
+
+
+def plan_steps(visible: Visible) -> int:
+    """A group's costs only rise and no order changes them, so under that term the best next item is exact."""
+    return 1 if visible.play.fairness_term == "cost" else visible.play.horizon
 
 
 def why_no_plan(visible: Visible, steps: int) -> str | None:
