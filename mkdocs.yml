@@ -45,6 +45,7 @@ nav:
   - Benchmarking:
       - guides/paper.md
       - guides/bench.md
+      - guides/runs.md
   - Tasks:
       - environments/index.md
       - environments/plain.md
@@ -82,6 +83,7 @@ nav:
       - guides/user-fairness.md
       - guides/offline.md
   - Reference:
+      - keywords.md
       - concepts/metrics.md
       - reference.md
       - changelog.md

@@ -27,15 +27,15 @@ class PlaySettings(Part):
     """How a world is played, on any task."""
 
     users: Literal["train", "validation", "test"] = keyword(
-        "train", Role.PLAY | Role.PER_RUN, "Which users come: train, validation or test."
+        "train", Role.PLAY | Role.PER_RUN, "Which users come. `evaluate` plays test users by default."
     )
-    action: str = keyword("vector", _FORM, "The form of an action: vector, item, candidate or scores.")
+    action: str = keyword("vector", _FORM, "The form of an action.")
     candidates: Annotated[int, Between(2, 1000)] = keyword(20, _AGENTS, "How many items are retrieved.")
     group_actions: bool = keyword(True, _AGENTS | Role.SAME_STEPS, "Whether a vector also scores each group.")
     observation: Literal["dict", "flat"] = keyword("dict", _FORM, "A dict of named parts, or one flat array.")
     observe_mask: bool = keyword(False, _FORM, "Whether the observation marks the allowed items.")
     observe_items: bool = keyword(True, Role.PLAY, "Whether a candidate's row, mean and popularity are seen.")
-    reward: str = keyword("adaptive", _AGENTS, "The name of one of our rewards, or module:function.")
+    reward: str = keyword("adaptive", _AGENTS, "What a step pays. Your own is `module:function`.")
     fairness_weight: _Share | None = keyword(None, _AGENTS, "A constant in place of eta in the reward.")
     fairness_term: Literal["task", "cost"] = keyword("task", Role.PLAY, "The task's own, or minus the cost.")
     bound: _Share | None = keyword(None, _AGENTS | Role.SAME_STEPS, "The most that an agent's cost may be.")
@@ -87,11 +87,11 @@ class WorldKeywords:
     encoder: str = keyword("pmf", Role.WORLD, "What makes the embeddings.")
     user_vectors: Any = keyword(None, _VECTORS, "Your own embeddings of the users.")
     item_vectors: Any = keyword(None, _VECTORS, "Your own embeddings of the items.")
-    groups: Any = keyword("geometric", Role.WORLD | Role.FILE, "A grouping's name, a file or a mapping.")
+    groups: Any = keyword("geometric", Role.WORLD | Role.FILE, "Items' groups, or your file or mapping.")
     group_count: Annotated[int, Between(2, MAX_GROUPS)] = keyword(
         5, Role.WORLD, "The number of geometric groups or popularity bands."
     )
-    weights: Any = keyword(None, Role.WORLD, "Each group's due: size, a mapping by name, or a list.")
+    weights: Any = keyword(None, Role.WORLD, "Groups' weights, all 1 by default: `size`, a dict or a list.")
     world_seed: Annotated[int, Between(0, 2**32 - 1)] = keyword(
         0, Role.VIEW | Role.PER_RUN, "Which world is played, whatever the episode's seed."
     )

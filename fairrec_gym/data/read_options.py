@@ -106,25 +106,25 @@ class ReadOptions:
     """How to read the log of `ratings=`."""
 
     rating_scale: Annotated[Sequence[float] | None, _SCALE] = keyword(
-        None, _READ, "The lowest and highest possible rating."
+        None, _READ, "The lowest and highest possible rating, such as `1,10`."
     )
     liked: Annotated[float | None, _LIKED] = keyword(None, _READ, "The lowest rating that is a hit.")
     columns: Annotated[Columns | None, _columns_of("")] = keyword(
-        None, _READ, "The user, item and rating columns, which a log without a header needs."
+        None, _READ, 'The user, item and rating columns, such as `2,1,3`, or one: `{"rating": "score"}`.'
     )
-    separator: _Separator = keyword(None, _READ, "What stands between the log's cells.")
+    separator: _Separator = keyword(None, _READ, "What stands between the log's cells, such as `tab`.")
     encoding: _Encoding = keyword(None, _READ, "The log's text encoding, if it is not UTF-8.")
     skip_lines: Annotated[int | None, _LINES] = keyword(None, _READ, "The number of lines above the table.")
     repeats: Annotated[str | None, _REPEATS] = keyword(
-        None, _READ, "Which row of a repeated pair counts: by default draw for two values, else highest."
+        None, _READ, "Which row of a repeated pair counts: `draw` or `highest`."
     )
     unrated: Annotated[float | str | None, _MARK] = keyword(
         None, _READ, "Leaves out the rows with this rating."
     )
     skip_missing_ids: _Switch = keyword(None, _READ, "Leaves out the rows that lack a user or an item.")
-    real_ids: _Names = keyword(None, _READ, "The marks for no value, such as NA, that are real ids here.")
+    real_ids: _Names = keyword(None, _READ, "Marks for no value, such as NA, that are real ids. True is all.")
     check_columns: _Switch = keyword(True, _READ, "Refuses items that hardly repeat, or an unused column.")
-    feedback: Annotated[str | None, _FEEDBACK] = keyword(None, _READ, "It is implicit for purchases alone.")
+    feedback: Annotated[str | None, _FEEDBACK] = keyword(None, _READ, "Is `implicit` for purchases alone.")
     blank_is_miss: _Switch = keyword(False, _READ, "Takes a blank in the purchases' rating column as a miss.")
     net_quantities: _Switch = keyword(True, _READ, "Leaves out a purchase whose quantities sum to 0 or less.")
 
@@ -141,23 +141,23 @@ class CatalogueOptions:
     group_columns: Annotated[Columns | None, _columns_of("group_")] = keyword(
         None, _READ, "The item and group columns of the file of groups."
     )
-    group_separator: _Separator = keyword(None, _READ, "What stands between the cells of the file of groups.")
-    group_encoding: _Encoding = keyword(None, _READ, "The text encoding of the file of groups.")
+    group_separator: _Separator = keyword(None, _READ, "As `separator`, for the groups.")
+    group_encoding: _Encoding = keyword(None, _READ, "As `encoding`, for the groups.")
     check_group_columns: _Switch = keyword(True, _READ, "Refuses two columns that could be the supplier.")
     title_columns: Annotated[Columns | None, _columns_of("title_")] = keyword(
         None, _READ, "The item, title and optionally genres columns of the file of titles."
     )
-    title_separator: _Separator = keyword(None, _READ, "What stands between the cells of the file of titles.")
-    title_encoding: _Encoding = keyword(None, _READ, "The text encoding of the file of titles.")
+    title_separator: _Separator = keyword(None, _READ, "As `separator`, for the titles.")
+    title_encoding: _Encoding = keyword(None, _READ, "As `encoding`, for the titles.")
     max_groups: Annotated[int | None, Parsed(partial(_whole, lowest=2), "a whole number of 2 or more")] = (
         keyword(None, _READ, "Pools the smallest groups, and the items that have none, to leave this many.")
     )
     merge_group_names: Annotated[bool | str, _MERGING] = keyword(
-        True, _READ, "Joins names that differ in Unicode form, kind of space or, unless keep-case, case."
+        True, _READ, "Joins names that differ in Unicode form, kind of space or (unless `keep-case`) case."
     )
     real_groups: _Names = keyword(None, _READ, "The marks for no value, such as NA, that are real groups.")
     genre_separators: Annotated[str | None, Parsed(str.lower, "the characters between genres, such as ;")] = (
-        keyword(None, _READ, "What stands between genres: by default | or a comma, in a token_seq a space.")
+        keyword(None, _READ, "What parts genres: by default `|` or `,`, and in a `token_seq` column a space.")
     )
 
     def __post_init__(self) -> None:

@@ -82,7 +82,7 @@ METRICS = {
     "precision": Metric(
         "Precision",
         +1,
-        "Hits over the horizon or, with slates, a user's hits over the positions that they looked at.",
+        "The share of a visit's steps that are hits. For slates, it is of the items that were looked at.",
         _precision,
     ),
     "propfair": Metric(
@@ -117,9 +117,9 @@ METRICS = {
     "group_spread": Metric(
         "Group spread",
         +1,
-        "The lowest ratio of a group's effective items, `1 / sum(share ** 2)` over their shares of its "
-        "showings, to all its items. Near 0, a few items get all of some group's exposure. It is 0 if a "
-        "group that is owed exposure is never shown.",
+        "The lowest ratio of a group's effective items to all its items. The effective number is "
+        "`1 / sum(share ** 2)`, over the items' shares of the group's showings. Near 0, a few items get all "
+        "of some group's exposure. It is 0 if a group that is owed exposure is never shown.",
         lambda run: group_spread(run.showings[run.in_play], run.visible.groups[run.in_play], run.targets),
     ),
     "coverage": Metric(
@@ -151,7 +151,7 @@ METRICS = {
         name: Metric(
             f"Precision, {level} eta",
             0,
-            f"Precision in the third of visits with {level} eta, which shows who pays for fairness.",
+            f"Precision in the third of visits with {level} eta.",
             partial(_tercile_precision, tercile),
         )
         for tercile, (name, level) in enumerate(zip(TERCILES, ("low", "middling", "high"), strict=True))

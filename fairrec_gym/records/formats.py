@@ -35,32 +35,32 @@ _ORIGINS = Store(Origin, "Train it again.", migrations.ORIGINS)
 
 @dataclass
 class RunRecord:
-    """run.json, whose fields docs/concepts/metrics.md explains."""
+    """run.json: what was trained, what that took, and which checkpoint was kept."""
 
     agent: str
-    agent_code: Digests | None
+    agent_code: Digests | None  # of the user's own code, as is `env_code`
     options: dict[str, object]
     env: str
-    world: str
+    world: str  # its fingerprint
     keywords: Document
-    in_memory: list[str]
+    in_memory: list[str]  # the keywords whose data was not a file
     env_code: Digests
     seed: int
-    steps: int
+    steps: int  # the budget
     device: str | None
-    curve: list[dict[str, int | float]]
+    curve: list[dict[str, int | float]]  # each checkpoint's metrics on validation users
     scalars: dict[str, dict[str, list[int | float]]]  # by name: the "steps", and the "value" at each
-    versions: dict[str, str]
-    columns_by_position: bool
+    versions: dict[str, str]  # of the libraries
+    columns_by_position: bool  # whether a log without a header is read that way
     steps_taken: int
     validation_steps: int | None
     cpu_seconds: float | None
     finished: bool
-    failure: str | None
-    checkpoint: str | None
-    checksums: Checksums | None
-    kept: int | None
-    sample: str | None
+    failure: str | None  # why it was refused
+    checkpoint: str | None  # the kept one's folder
+    checksums: Checksums | None  # SHA-256, of that folder's files
+    kept: int | None  # its index in `curve`
+    sample: str | None  # of how the agent acted, which it must repeat if its code has changed
 
     @property
     def origin(self) -> Origin:
