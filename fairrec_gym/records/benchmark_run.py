@@ -84,12 +84,12 @@ class BenchmarkRun:
     published: bool
     summary: dict[str, int | float]  # With float alone, a count would be read back as 12.0.
     reads_hidden: bool
-    missed_bound: bool
-    own_vectors: bool
-    fairness_metric: str
-    reaches_every_group: bool
+    missed_bound: bool  # on validation users
+    own_vectors: bool  # whether the embeddings were the user's
+    fairness_metric: str  # the one that fits the task
+    reaches_every_group: bool  # whether an episode has a step for each group
     test_users: int
-    users_left_out: int
+    users_left_out: int  # for having too few liked items, or too few on offer
     steps_taken: int | None  # These three are None if they were not recorded.
     validation_steps: int | None
     cpu_seconds: float | None
