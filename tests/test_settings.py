@@ -113,7 +113,7 @@ except ValueError as error:
 def test_a_new_keyword_is_its_own_code_and_one_row():
     from fairrec_gym import visible
 
-    row = 'stride: Annotated[int, Between(1, 9)] = keyword(1, Role.VIEW, "Shows every nth rating.")'
+    row = 'stride: Annotated[int, Between(1, 9)] = keyword(1, Role.VIEW, "Every nth rating.")'
     printed = subprocess.check_output(
         [sys.executable, "-c", WITH_A_NEW_KEYWORD], input=with_row(row), text=True
     )

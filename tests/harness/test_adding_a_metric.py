@@ -7,7 +7,10 @@ from fairrec_gym.harness.metrics import METRICS
 from tests.harness.mistakes import Honest
 
 MOST_SHOWN = fairrec_gym.Metric(
-    "Most shown", -1, "The top item's share of showings.", lambda run: run.showings.max() / run.showings.sum()
+    "Most shown",
+    -1,
+    "The top item's share of showings.",
+    lambda run: run.showings.max() / run.showings.sum(),
 )
 
 

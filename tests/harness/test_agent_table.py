@@ -25,7 +25,7 @@ class LeastPopular(Agent):
         return lambda _, context: context.best(-counts)
 
 
-ROW = AgentRow("least-popular", f"{__name__}:LeastPopular", "Shows the items with the fewest ratings.")
+ROW = AgentRow("least-popular", f"{__name__}:LeastPopular", "Shows the rarest items.")
 
 
 @pytest.mark.slow
