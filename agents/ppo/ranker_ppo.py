@@ -139,7 +139,7 @@ class PredictedCandidates:
         self._shortlists = predictor.shortlists(visible.play.candidates)
         self._units = similarity_vectors(visible.item_vectors)
         self._fixed = item_features(visible).T.copy()
-        task_parts = visible.task.observation_parts(visible)
+        task_parts = ObservationLayout(visible).sources
         self._scalars = ["diversity", "progress", "last_rating", *task_parts]
         self.count = shortlist_width(
             visible.groups, len(visible.targets), visible.visit_items, visible.play.candidates

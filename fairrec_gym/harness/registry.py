@@ -132,6 +132,8 @@ AGENTS = [
         "Is greedy until it must pay.", (Floors,), main=True),
     AgentRow("paced", "fairrec_gym.baselines.floors_rules:Paced",
         "Puts a price on each supplier's lag and appeal, and keeps a deadline.", (Floors,), main=True),
+    AgentRow("hedged", "fairrec_gym.baselines.floors_rules:Hedged",
+        "Prices the risk that the period ends too soon, and lets costly suppliers go.", (Floors,), main=True),
     AgentRow("candidate-ppo", "fairrec_gym.baselines.stock:CandidatePPO",
         "Chooses among the suppliers with PPO and a stock network.", (Floors,), main=True),
 ]

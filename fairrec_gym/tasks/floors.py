@@ -83,7 +83,7 @@ class Promises(NamedTuple):
             floors=floors,
             period=task.period_visits,
             horizon=horizon,
-            length=(task.visits or 0) * horizon,
+            length=task.episode_visits * horizon,
             is_steady=task.traffic == "steady",
             spread=task.spread,
             noise_key=world.noise_key,
@@ -179,7 +179,7 @@ class Floors(Task):
     mechanics = (Promises,)
     slot_per_group = True
     training_steps = 1_000_000
-    reference_agent = "paced"
+    reference_agent = "hedged"
     own_metrics: ClassVar = {
         "suppliers_left": Metric(
             "Suppliers left",
@@ -202,6 +202,10 @@ class Floors(Task):
         return self.period or USUAL_PERIOD
 
     @property
+    def episode_visits(self) -> int:
+        return self.visits or _PERIODS * self.period_visits
+
+    @property
     def spread(self) -> float:
         return 0.0 if self.traffic == "steady" else float(self.traffic)
 
@@ -211,7 +215,7 @@ class Floors(Task):
         return np.maximum(shares.round(9).astype(np.int64), 1)
 
     def schedule(self) -> ShuffledCycle:
-        return ShuffledCycle(self.visits or 0, test_episodes=128, validation_episodes=64)
+        return ShuffledCycle(self.episode_visits, test_episodes=128, validation_episodes=64)
 
     def fairness_metric(self, groups: int, horizon: int) -> str:
         return "suppliers_left"

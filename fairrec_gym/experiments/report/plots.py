@@ -323,10 +323,11 @@ def exposure_by_merit(board: Leaderboard, runs: Runs) -> Plot:
 
 def over_the_episode(board: Leaderboard, runs: Runs) -> Plot:
     points = part_rows([run for own in runs.values() for run in own], "progress")
-    data = points.groupby(["agent", "visit"], sort=False)[["precision", "cost"]].mean().reset_index()
+    time, *curves = next(iter(runs.values()))[0].progress or ()
+    data = points.groupby(["agent", time], sort=False)[curves].mean().reset_index()
     figure = canvas(board, list(runs), 3.4, marker="")
-    for axes, metric in zip(figure.subplots(1, 2), ("precision", "cost"), strict=True):
+    for axes, name in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
         for agent, own in data.groupby("agent"):
-            axes.plot(own["visit"], own[metric], **style(board, str(agent), marker=""))
-        axes.set(xlabel="Visit", ylabel=metric.title())
+            axes.plot(own[time], own[name], **style(board, str(agent), marker=""))
+        axes.set(xlabel=time.replace("_", " ").capitalize(), ylabel=name.replace("_", " ").capitalize())
     return Plot(figure, data)
