@@ -46,7 +46,7 @@ class PayFirst(Greedy):
 class Deadline(Greedy):
     """Pays once the debt would fill `margin` of the steps that the period can still expect."""
 
-    GRIDS: ClassVar = {"margin": np.linspace(0.3, 1.2, 19).tolist()}
+    GRIDS: ClassVar = {"margin": np.linspace(0, 1.2, 25).tolist()}
 
     def prices(self, seen: Seen, margin: float) -> np.ndarray:
         return np.float32(_FIRST) * _is_urgent(seen, margin, _RESERVE / self.task.period_visits)

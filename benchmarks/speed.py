@@ -1,6 +1,6 @@
 """Times the environments and A2Fair beside their references, and prints the ratios.
 
-python benchmarks/speed.py            on ML-1M; with the `speed` extra, also beside SARDINE
+python benchmarks/speed.py            on ML-1M, and Floors on its data; with the `speed` extra, beside SARDINE
 python benchmarks/speed.py --scale    also on a generated log ten times that size
 python benchmarks/speed.py --train    also whole training runs, which take a minute
 python benchmarks/speed.py --train --against PYTHON    each beside the release that PYTHON has installed
@@ -125,6 +125,16 @@ def launch() -> None:
     compare("`make_vec`, Launch", large, "The same on a fifth of the items", small)
 
 
+def floors() -> None:
+    """A slot for each of 25, 31 and 97 suppliers. Each round is about an episode of the first two."""
+    for data in ("Jester", "XWines", "Steam"):
+        by_slot, by_item = (
+            stepping_rows(gym.make_vec(f"FairRec-{data}-Floors-v0", 256, action=form), steps)
+            for form, steps in (("candidate", 1024), ("item", 128))
+        )
+        compare(f"`make_vec`, Floors on {data}", by_slot, "Item action", by_item, rounds=5)
+
+
 def start_up() -> None:
     def seconds(code: str) -> float:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -163,6 +173,7 @@ if __name__ == "__main__":
         environments()
         slates()
         launch()
+        floors()
         updates()
         start_up()
         evaluation()

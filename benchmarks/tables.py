@@ -147,7 +147,7 @@ def page_table(board: Leaderboard, agents: list[str] | None, metrics: list[str])
     for agent in agents:
         check_choice("agent", agent, board.agents)
     for metric in metrics:
-        check_choice("metric", metric, METRICS)
+        check_choice("metric", metric, board.metrics)
     if board.ranked_by in metrics:
         metrics.insert(metrics.index(board.ranked_by) + 1, LEAD)
     columns = [*metrics, "real_share"] if metrics else main_columns(board)

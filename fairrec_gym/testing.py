@@ -15,6 +15,7 @@ from fairrec_gym.engine.rewards import Reward
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
+from fairrec_gym.harness.metrics import metrics_of
 from fairrec_gym.harness.rollout import deal, play
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import name_of
@@ -66,6 +67,7 @@ def check_task(env_id: str, **keywords: Any) -> None:
         keywords: Those of `gym.make`.
     """
     scenario = Scenario.of(env_id, **keywords)
+    metrics_of(scenario)
     _check_episodes(scenario, scenario.config.task_name)
     batch = FairRecVectorEnv(scenario, _ROWS).batch
     batch.reset()

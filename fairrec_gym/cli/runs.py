@@ -304,13 +304,13 @@ def _print_training(run: "Run") -> None:
 
 
 def _print_notes(run: "Run", result: "Result") -> None:
-    from fairrec_gym.harness.metrics import METRICS
+    from fairrec_gym.harness.metrics import metrics_of
     from fairrec_gym.offline.agent import OfflineAgent
 
     keywords = "".join(f", {name}={value!r}" for name, value in run.scenario.config.unusual().items())
     echo(f"{result.settings['env_id']}{keywords}; world {result.fingerprint}.")
     _print_training(run)
-    if (METRICS | run.scenario.config.task.own_metrics)[result.fairness_metric].sign < 0:
+    if metrics_of(run.scenario)[result.fairness_metric].sign < 0:
         echo(f"Fairness is judged by {result.fairness_metric} here, and lower is fairer.")
     if left_out := run.scenario.visible.left_out:
         echo(f"{left_out:,} users are left out, for having too few liked visible items or items on offer.")

@@ -195,7 +195,11 @@ class Batch:
 
     def recorded(self) -> dict[str, np.ndarray]:
         """(rows,) each: what the task notes of the last step. It may be hidden."""
-        return {name: np.array(array) for notes in self._parts.recorders for name, array in notes().items()}
+        notes = {name: np.array(array) for notes in self._parts.recorders for name, array in notes().items()}
+        for name, array in notes.items():
+            if array.shape != (self.rows,):
+                raise InputError(f"A mechanic records {name!r} in the shape {array.shape}, and not (rows,).")
+        return notes
 
     def user_ids(self) -> np.ndarray:
         return self.visible.user_ids[self.state.cursors["user"]]

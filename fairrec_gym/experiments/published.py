@@ -85,6 +85,7 @@ def _as_run(job: Job, row: Row) -> BenchmarkRun:
         published=True,
         missed_bound=row.get("missed_bound", False),
         device=row.get("device", ""),
+        task_metrics=json.loads(row.get("task_metrics", "{}")),
         summary={name: row[name] for name in metric_columns(row)},
         **{name: row[name] for name in (*FACTS, *EFFORT)},
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairrec_gym.engine.outcome import Metric, Outcome, Trajectories
 from fairrec_gym.envs.scenario import Scenario
+from fairrec_gym.errors import InputError
 from fairrec_gym.ranking.lists import NO_ITEM
 from fairrec_gym.ranking.metrics import equality_of_exposure, gini, list_ndcg
 
@@ -172,12 +173,24 @@ METRICS = {
 }
 
 
+def metrics_of(scenario: Scenario) -> dict[str, Metric]:
+    """Ours, and then the task's own. The one that it leads with must be among them."""
+    task = scenario.config.task
+    table = METRICS | task.own_metrics
+    if scenario.fairness_metric not in table:
+        raise InputError(
+            f"{type(task).__name__}.fairness_metric() gives {scenario.fairness_metric!r}, an unknown metric. "
+            f"Add it to own_metrics, or choose from: {', '.join(table)}."
+        )
+    return table
+
+
 def summarise(played: Trajectories, scenario: Scenario) -> dict[str, float]:
-    """Every metric that applies, with the task's own last."""
-    run, table = Outcome(played, scenario.visible), METRICS | scenario.config.task.own_metrics
+    """Every metric that applies, with the task's own last unless it leads with one."""
+    run, table = Outcome(played, scenario.visible), metrics_of(scenario)
     names = list(table)
-    if scenario.fairness_metric == "disparity":  # It leads the metrics of fairness.
-        names.insert(names.index("propfair"), "disparity")
+    if scenario.fairness_metric in ("disparity", *scenario.config.task.own_metrics):
+        names.insert(names.index("propfair"), scenario.fairness_metric)  # It leads the metrics of fairness.
     values = {name: table[name].compute(run) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 

@@ -135,7 +135,11 @@ AGENTS = [
     AgentRow("hedged", "fairrec_gym.baselines.floors_rules:Hedged",
         "Prices the risk that the period ends too soon, and lets costly suppliers go.", (Floors,), main=True),
     AgentRow("candidate-ppo", "fairrec_gym.baselines.stock:CandidatePPO",
-        "Chooses among the suppliers with PPO and a stock network.", (Floors,), main=True),
+        "Chooses among the suppliers with PPO and a stock network.", (Floors,)),
+    AgentRow("ranker-ppo", "fairrec_gym.agents.ppo.ranker_ppo:RankerPPO",
+        "Is PPO with one network that scores each supplier alike.", (Floors,), results_version=2),
+    AgentRow("lagrangian-ppo", "fairrec_gym.agents.ppo.ranker_ppo:LagrangianPPO",
+        "Is `ranker-ppo`, with a multiplier that keeps a bound on the cost.", (Floors,), results_version=2),
 ]
 # fmt: on
 # An agent is written for one form of action and observation.

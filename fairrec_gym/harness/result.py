@@ -12,6 +12,7 @@ import pandas as pd
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.engine.outcome import Outcome, Trajectories
 from fairrec_gym.envs.scenario import Scenario
+from fairrec_gym.errors import InputError
 from fairrec_gym.gaps import Gap, widest_gap
 from fairrec_gym.harness import metrics
 from fairrec_gym.world.visible import Visible
@@ -98,6 +99,8 @@ class Result:
             examined = steps["examined"]
             shown |= {"page": steps["position"] + 1, "position": steps["place"] + 1, "examined": examined}
             shown |= {name: np.where(examined, steps[name], np.nan) for name in ("rating", "relevance")}
+        if taken := shown.keys() & played.recorded.keys():
+            raise InputError(f"The task records {min(taken)!r}, which every step has already. Rename it.")
         table = pd.DataFrame(shown | played.recorded)
         users, user_groups = pd.DataFrame(run.by_visit), scenario.world.user_groups
         if user_groups:

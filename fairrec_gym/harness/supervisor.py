@@ -25,7 +25,7 @@ from fairrec_gym.harness.bound import validation_score
 from fairrec_gym.harness.checks import check_saved, play_agent, sample_digest
 from fairrec_gym.harness.copies import Copies
 from fairrec_gym.harness.independence import global_draws_undone
-from fairrec_gym.harness.metrics import summarise
+from fairrec_gym.harness.metrics import metrics_of, summarise
 from fairrec_gym.harness.rollout import Policy, play
 from fairrec_gym.harness.search import TRIALS, Grids, search
 from fairrec_gym.harness.training import PolicyWith, Training
@@ -118,6 +118,7 @@ class Supervisor:
     """`is_saved` says whether the folder outlives the run."""
 
     def __init__(self, scenario: Scenario, folder: RunFolder, record: RunRecord, is_saved: bool) -> None:
+        metrics_of(scenario)  # A task that cannot be scored is refused before anything is trained.
         self._scenario, self._validation = scenario, scenario.but(users="validation")
         self._folder, self._record, self._is_saved = folder, record, is_saved
         self._best, self._tenths_checked, self._has_validated = -math.inf, 0, False

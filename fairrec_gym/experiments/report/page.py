@@ -51,8 +51,9 @@ class Section:
                 drawn[f"scalars-{agent}"] = plots.logged_scalars(board, runs, agent)
             drawn["exposure"] = plots.group_exposure(board, runs)
             drawn["coverage"] = plots.catalogue_coverage(board, runs)
-            if all(run.items for run in made):
+            if all("merit" in run.items for run in made):
                 drawn["merit"] = plots.exposure_by_merit(board, runs)
+            if all(run.progress for run in made):
                 drawn["episode"] = plots.over_the_episode(board, runs)
         drawn["precision-by-eta"] = plots.precision_by_eta(board)
         if self.by_user_group:

@@ -14,7 +14,7 @@ from pandas.api.typing import DataFrameGroupBy
 from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.experiments.report.drawing import WIDTH, Plot, canvas, label, row_label, style
 from fairrec_gym.experiments.report.leaderboard import REFERENCE, Estimate, Leaderboard
-from fairrec_gym.experiments.report.rows import part_rows, variant_order
+from fairrec_gym.experiments.report.rows import RUN, part_rows, variant_order
 from fairrec_gym.experiments.report.tables import Table
 from fairrec_gym.harness.metrics import TERCILES
 from fairrec_gym.harness.registry import is_ours
@@ -323,7 +323,7 @@ def exposure_by_merit(board: Leaderboard, runs: Runs) -> Plot:
 
 def over_the_episode(board: Leaderboard, runs: Runs) -> Plot:
     points = part_rows([run for own in runs.values() for run in own], "progress")
-    time, *curves = next(iter(runs.values()))[0].progress or ()
+    time, *curves = points.columns.drop(RUN)
     data = points.groupby(["agent", time], sort=False)[curves].mean().reset_index()
     figure = canvas(board, list(runs), 3.4, marker="")
     for axes, name in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves, strict=True):
