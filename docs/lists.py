@@ -8,7 +8,7 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Literal, Union, get_args, get_origin, get_type_hints
 
 from fairrec_gym.data.read_options import CatalogueOptions, ReadOptions
 from fairrec_gym.engine.actions import ACTION_FORMS
@@ -65,7 +65,9 @@ def allowed_values(hint):
         return ", ".join(get_args(hint))
     if isinstance(hint, Between):
         return f"{hint.low:,.10g} to {hint.high:,.10g}"
-    return "".join(map(allowed_values, get_args(hint)))
+    stated = "".join(map(allowed_values, get_args(hint)))
+    is_also_any_number = get_origin(hint) is Union and float in get_args(hint)
+    return f"a number, or {stated}" if stated and is_also_any_number else stated
 
 
 def with_default(table, field):
