@@ -54,6 +54,7 @@ nav:
       - environments/engagement.md
       - environments/slate.md
       - environments/launch.md
+      - environments/floors.md
       - environments/candidates.md
       - environments/datasets.md
   - Agents:

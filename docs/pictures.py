@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 import fairrec_gym
 
 ROWS = 8
+FLOOR = 3  # in the picture of Floors
 # Each picture's environment, and the agent that is set beside `mf`, which ignores groups.
 PICTURES = {
     "plain": ("FairRec-Synthetic-v0", "quota"),
@@ -78,7 +79,28 @@ def launch_picture():
     return figure
 
 
+def floors_picture():
+    """The showings of each supplier in one episode, whose periods are the same for both agents."""
+    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+    for agent, axes in zip(("greedy", "hedged"), figure.subplots(1, 2, sharey=True), strict=True):
+        result = fairrec_gym.train(agent, "FairRec-Synthetic-Floors-v0").evaluate()
+        steps = result.steps.query("episode == 0")
+        bands = {name: number for number, name in enumerate(result.groups["group"], 1)}
+        axes.scatter(steps["visit"], steps["group"].map(bands), s=4, c=COLOURS[0], lw=0)
+        for _, period in steps.groupby("period"):
+            if period["floors_due"].any():
+                end, shown = period["visit"].max(), period["group"].value_counts()
+                axes.axvline(end, color="#c9ced6", lw=0.8, zorder=0)
+                leaving = [bands.pop(name) for name in list(bands) if shown.get(name, 0) < FLOOR]
+                axes.scatter([end] * len(leaving), leaving, s=30, c=COLOURS[1], marker="x")
+        axes.set(title=agent, xlabel="Visit", ylim=(26, 0))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("Supplier, by popularity")
+    return figure
+
+
 if __name__ == "__main__":
+    floors_picture().savefig(Path(__file__).parent / "images/task-floors.png", dpi=110)
     launch_picture().savefig(Path(__file__).parent / "images/task-launch.png", dpi=110)
     for name, (env_id, rival) in PICTURES.items():
         picture(env_id, rival).savefig(Path(__file__).parent / f"images/task-{name}.png", dpi=110)

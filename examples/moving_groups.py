@@ -34,13 +34,16 @@ class Charts(NamedTuple):
         return {"turnover": self.turnover}
 
     def begin_episode(self, row, user):
-        self.showings[row] = self.past
+        for item, count in enumerate(self.past):  # Loops compile faster than NumPy's slices.
+            self.showings[row, item] = count
 
     def begin_visit(self, row, user):
-        popular = self.showings[row] > np.percentile(self.showings[row], 80)
-        risen = popular & (self.past <= np.percentile(self.past, 80))
-        self.candidate_popular[row] = popular
-        self.turnover[row] = risen.sum() / max(popular.sum(), 1)
+        rank, risen = len(self.past) * 4 // 5, 0
+        cut, first_cut = np.sort(self.showings[row])[rank], np.sort(self.past)[rank]
+        for item, count in enumerate(self.showings[row]):
+            self.candidate_popular[row, item] = count > cut
+            risen += count > cut and self.past[item] <= first_cut
+        self.turnover[row] = risen / max(self.candidate_popular[row].sum(), 1)
 
     def adjust_terms(self, row, step):
         if step.allowed:
