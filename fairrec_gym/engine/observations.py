@@ -40,9 +40,7 @@ class ObservationLayout:
             if isinstance(box, CandidateFeature):
                 if box.of not in ("item", "group") or not name.startswith("candidate_"):
                     raise InputError(f'{name!r} must be of "item" or "group", and be named candidate_NAME.')
-                columns = (
-                    visible.groups if box.of == "group" else np.arange(len(visible.groups), dtype=np.int32)
-                )
+                columns = visible.groups if box.of == "group" else np.arange(len(visible.groups), dtype="i4")
                 if issubclass(form, CandidateActions):
                     self.by_slot[name] = columns
                 box = spaces.Box(box.low, box.high, (int(columns.max()) + 1,))
@@ -53,13 +51,11 @@ class ObservationLayout:
                 )
             self.sources[name] = box
             size = visible.play.candidates if name in self.by_slot else box.shape
-            self.boxes[name] = spaces.Box(*np.float32([np.resize(box.low, size), np.resize(box.high, size)]))
+            low, high = (np.resize(bound, size).astype(np.float32) for bound in (box.low, box.high))
+            self.boxes[name] = spaces.Box(low, high)
         if self.by_slot:  # All that describes the slots comes first.
-            self.boxes = {
-                name: self.boxes[name]
-                for name in (*FEATURES, *self.by_slot, *self.boxes)
-                if name in self.boxes
-            }
+            order = *FEATURES, *self.by_slot, *self.boxes
+            self.boxes = {name: self.boxes[name] for name in order if name in self.boxes}
         if visible.play.observe_mask:
             self.boxes["action_mask"] = spaces.Box(0, 1, (len(visible.groups),))
         self.columns = {}

@@ -42,7 +42,7 @@ class Outcome:
         self.visible: Visible = visible
         self.steps: np.ndarray = played.steps
         self.tally = played.tally
-        self.recorded = played.recorded
+        self.recorded: dict[str, np.ndarray] = played.recorded
         self.steps_due: int = played.visit_count * visible.play.horizon  # had no user left early
         shown, groups = self.steps[self.steps["allowed"]], len(visible.targets)
         # (items,) how often each was shown

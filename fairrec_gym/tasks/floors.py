@@ -7,18 +7,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from fairrec_gym import (
-    Availability,
-    Between,
-    CandidateFeature,
-    InputError,
-    Metric,
-    ShuffledCycle,
-    Task,
-    Visible,
-    World,
-    fixed_uniform,
-)
+from fairrec_gym import Between, CandidateFeature, InputError, Metric, ShuffledCycle, Task, Visible, World
+from fairrec_gym.draws import fixed_uniform
+from fairrec_gym.engine.availability import Availability
 from fairrec_gym.engine.outcome import Outcome
 from fairrec_gym.engine.retrieval import build_index
 from fairrec_gym.engine.schedule import visits_to_reach
@@ -110,7 +101,7 @@ class Promises(NamedTuple):
         return {name: self.periods[name] for name in _RECORDED}
 
     def seed_episode(self, row: int, key: int) -> None:
-        # A test episode's own key follows from its users, whom agents know.
+        # The world's key is added, since a test episode's own follows from its users, whom agents know.
         self.periods[row].key = key + self.noise_key
 
     def begin_episode(self, row: int, user: int) -> None:
@@ -240,7 +231,8 @@ class Floors(Task):
                 f"{period:,} visits has {period * horizon:,}. Raise period=, or lower floor=."
             )
         most = period * np.bincount(visible.groups)  # A visit shows an item once.
-        for supplier in np.flatnonzero(floors > most):
+        if (floors > most).any():
+            supplier = (floors > most).argmax()
             raise InputError(
                 f"{visible.group_names[supplier]!r} is promised {floors[supplier]:,} showings, but its items "
                 f"can get {most[supplier]:,} in a period of {period:,} visits. Lower floor=, or its weight."

@@ -247,6 +247,15 @@ def test_defaults_grow_with_the_suppliers():
     ]
 
 
+def test_with_more_suppliers_than_slots_those_furthest_behind_have_one():
+    env = gym.make(FLOORS, group_count=120, traffic="steady", visits=240).unwrapped
+    seen, done = env.reset(seed=0)[0], False
+    while not done:
+        seen, _, done, _, info = env.step(seen["candidate_owed"].argmax())
+        assert info["group"] >= 0
+    assert seen["suppliers_left"] == 1
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
