@@ -7,6 +7,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from fairrec_gym.data.datasets import DATASETS, data_folder
+from fairrec_gym.models import encoders
 from tests.logs import small_matrix
 from tests.loopback import sitecustomize
 
@@ -77,6 +78,13 @@ def real_data(monkeypatch):
         return path
 
     return require
+
+
+@pytest.fixture
+def rough_encoder(tmp_path, monkeypatch):
+    """Its fit would be most of a test's time, and has no part in the answers."""
+    monkeypatch.setattr(encoders, "PMF_SWEEPS", 1)
+    monkeypatch.setenv("FAIRREC_CACHE", str(tmp_path))
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ def test_the_example_leads_with_its_own_metric_and_has_curves(tmp_path):
     )
     curves = pd.read_csv(next(tmp_path.rglob("*episode.csv")))
     assert list(curves) == ["agent", "visit", "turnover", "cost"] and curves["visit"].tolist() == [
-        *range(1, 20)
+        *range(1, 21)
     ]
 
 

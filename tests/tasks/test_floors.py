@@ -216,7 +216,7 @@ def test_the_same_test_episode_has_other_traffic_in_another_world():
 
 
 @pytest.mark.slow
-def test_every_answer_on_jester_is_in_its_files(real_data):
+def test_every_answer_on_jester_is_in_its_files(real_data, rough_encoder):
     sheets = {}
     for part in "12":
         with zipfile.ZipFile(real_data("jester") / f"jester_dataset_1_{part}.zip") as archive:

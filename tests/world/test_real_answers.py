@@ -13,7 +13,6 @@ from fairrec_gym import InputError
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.data.datasets import DATASETS
 from fairrec_gym.data.ratings import Dataset
-from fairrec_gym.models import encoders
 from fairrec_gym.ranking.sources import load_interactions
 from fairrec_gym.world import build
 from fairrec_gym.world.protocols import FEWEST_HIDDEN
@@ -31,13 +30,6 @@ def played(env_id, agent="random", **keywords):
 
 def pairs_of(frame):
     return list(zip(frame["user"], frame["item"], strict=True))
-
-
-@pytest.fixture
-def rough_encoder(tmp_path, monkeypatch):
-    """Its fit would be most of a test's time, and has no part in the answers."""
-    monkeypatch.setattr(encoders, "PMF_SWEEPS", 1)
-    monkeypatch.setenv("FAIRREC_CACHE", str(tmp_path))
 
 
 @pytest.mark.slow
