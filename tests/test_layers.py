@@ -83,8 +83,6 @@ LAUNCHS_OWN = ("tasks.launch", "agents.launch", "baselines.launch_", "records.mi
 LAUNCHS_ROWS = {
     "fairrec_gym.harness.registry": r"import Launch$|AgentRow\(|\(Launch,\)",
     "fairrec_gym.world.protocols": r'"launch": Protocol\(',
-    "fairrec_gym.records.formats": r"^ +launches: ",  # a field of the stored ledger
-    "fairrec_gym.serving.ledger": r"launches=|stored\.launches",
 }
 
 

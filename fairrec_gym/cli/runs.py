@@ -106,7 +106,11 @@ def recommend(
     top: Annotated[
         int | None, Option(metavar="N", help="For SERVED: the items in each list, 10 by default.")
     ] = None,
-    ledger: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a ledger, only read.")] = None,
+    exclude: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="For SERVED: earlier lists, to leave out. Repeatable.")
+    ] = None,
+    ledger: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a ledger to go on from.")] = None,
+    save: Annotated[bool, Option("--save", help="Count the lists in that ledger's file.")] = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a new CSV file.")] = None,
     env: OtherEnv = None,
     keywords: Keywords = None,
@@ -114,28 +118,40 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Show one user's episode in a run, or write many users' lists from a served folder, as CSV."""
-    from fairrec_gym.data.side_files import read_users
+    import numpy as np
+    import pandas as pd
+
+    from fairrec_gym.data.side_files import read_ids
     from fairrec_gym.experiments.report.tables import visit_columns
     from fairrec_gym.records import storage
     from fairrec_gym.serving.bundle import RECORD
     from fairrec_gym.serving.recommender import Recommender
 
     is_served = users or (Path(subject).expanduser() / RECORD).exists()
-    misplaced = (env, keywords, as_json) if is_served else (top, ledger, out)
-    if bool(user) == bool(users) or any(misplaced):
+    misplaced = (env, keywords, as_json) if is_served else (top, exclude, ledger, out)
+    if bool(user) == bool(users) or any(misplaced) or (save and not ledger):
         raise InputError(
-            "Give a run with --user ID, or a served folder with --user ID or --users FILE. --top, --ledger "
-            "and --out are for a served folder, and --env, --set and --json for a run."
+            "Give a run with --user ID, or a served folder with --user ID or --users FILE. --top, --exclude, "
+            "--ledger and --out are for a served folder, and --env, --set and --json for a run. --save needs "
+            "--ledger."
         )
     if is_served:
-        ids = read_users(users) if users else [str(user)]
+        ids = read_ids(users, "users", "user")["user"] if users else [str(user)]
+        earlier = [read_ids(file, "earlier lists", "user", "item") for file in exclude or ()]
         if out is not None and out.exists():
             raise InputError(f"{out} is already there. Choose a new file.")
-        lists = Recommender(subject, ledger, device).lists(ids, 10 if top is None else top)
+        recommender = Recommender(subject, ledger, device)
+        lists = recommender.lists(ids, 10 if top is None else top, pd.concat(earlier) if earlier else ())
+        for name in ("title", "supplier"):  # Ids stay exactly as they are, since they are read back.
+            lists[name] = np.array(storage.without_formulas(lists[name]), object)
         if out is None:
             storage.dump_rows(sys.stdout, lists.columns.tolist(), lists.itertuples(index=False))
         else:
             storage.write_csv(out, lists, for_spreadsheets=False)
+        if save and ledger:
+            recommender.save_ledger(ledger)
+        if (bound := recommender.visible.play.bound) is not None:
+            echo(f"The cost so far is {recommender.cost():.3f}, and the bound is {bound}.", err=True)
         return
     run = _open_run(subject, env, 0, device, env_keywords(keywords))
     result = run.recommend(str(user))

@@ -48,11 +48,10 @@ def column_names(source: LabelSource, role: str, options: CatalogueOptions) -> d
     return dict(zip((f"{kind}s' {key}", role), table.names_at(positions).values(), strict=True))
 
 
-def read_users(source: TableSource) -> list[str]:
-    """The ids in a table's column of users, or in a bare list, in their order."""
-    [column] = read_columns(*_open_plain(source, "users", ("user",)))
-    users, rows = column.ids()
-    return users.ids[rows].tolist()
+def read_ids(source: TableSource, what: str, *roles: str) -> pd.DataFrame:
+    """The ids in a table's columns of these roles, such as a bare list of users, in their order."""
+    columns = (column.ids() for column in read_columns(*_open_plain(source, what, roles)))
+    return pd.DataFrame({role: ids.ids[rows] for role, (ids, rows) in zip(roles, columns, strict=True)})
 
 
 def read_pairs(source: TableSource) -> Ratings:

@@ -1,7 +1,6 @@
 """What a task implements, and what serving needs of one whose agents know an item only by its counts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
@@ -14,22 +13,13 @@ from fairrec_gym.engine.rewards import Numbers
 from fairrec_gym.engine.schedule import Schedule
 from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Part
+from fairrec_gym.records.formats import ItemLife
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.settings import WorldSettings
 from fairrec_gym.world.visible import Visible
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass
-class ItemLife:
-    """A served item's counts, since it was added or its last life ended."""
-
-    showings: float = 0
-    hits: float = 0
-    expected_hits: float = 0
-    age: float = 0
 
 
 class NewItemServer(Protocol):

@@ -25,8 +25,8 @@ PREDICTORS = {
     "learned": "fairrec_gym.agents.predicting.predictors:LearnedPredictor",
 }
 SHORTLIST = 400
-# A new item starts level with the user's best, and that guess counts as this many answers.
-_OPTIMISTIC_ANSWERS = 5
+# A new item starts as an average one, and that guess counts as this many answers.
+_GUESSED_ANSWERS = 5
 _AVERAGED_USERS = 64
 
 Updater = Callable[[Observation, Shortlist], np.ndarray]
@@ -116,9 +116,10 @@ class Predictor:
         is_old = items < self._item_count
         self._given[user] = items[is_old].astype(np.int32), ratings[is_old].astype(np.float32)
 
-    def add_item(self) -> None:
-        """For serving: one more item, in the next row. Its score follows the mean of its answers."""
-        self._new_items = np.pad(self._new_items, ((0, 0), (0, 1)))
+    def add_items(self, total: int) -> None:
+        """For serving: more rows, up to `total`. A new item's score follows the mean of its answers."""
+        count = total - self._item_count - self._new_items.shape[1]
+        self._new_items = np.pad(self._new_items, ((0, 0), (0, count)))
 
     def add_answer(self, item: int, rating: float, weight: int = 1) -> None:
         """For serving: a new item learns from this rating. A `weight` of -1 takes it back."""
@@ -137,8 +138,8 @@ class Predictor:
         sums, counts = self._new_items
         if not len(counts):
             return scores
-        guess = _OPTIMISTIC_ANSWERS * scores.max(1, keepdims=True)
-        return np.hstack([scores, (guess + self.scale * sums) / (_OPTIMISTIC_ANSWERS + counts)])
+        guess = _GUESSED_ANSWERS * scores.mean(1, keepdims=True)
+        return np.hstack([scores, (guess + self.scale * sums) / (_GUESSED_ANSWERS + counts)])
 
     def average_scores(self) -> np.ndarray:
         """(items,) the part of a score that is not personal."""

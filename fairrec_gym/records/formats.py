@@ -10,7 +10,7 @@ from fairrec_gym.records.storage import Document, Store
 from fairrec_gym.records.user_code import Digests
 
 Checksums = dict[str, str]  # by path within a folder
-Counts = tuple[list[float], list[float]]  # each group's showings, and its hits
+Counts = tuple[list[float], list[float], list[float]]  # each group's showings, its hits, and its due
 
 
 @dataclass(frozen=True)
@@ -88,27 +88,41 @@ class ServedNames:
     items: list[str]
     groups: list[str]
     titles: dict[str, str]
+    pooled: dict[str, str]  # the supplier of each item that `max_groups=` pooled
 
 
-@dataclass(frozen=True)
+@dataclass
+class ItemLife:
+    """A served item's counts, since it was added or its last life ended."""
+
+    showings: float = 0
+    hits: float = 0
+    expected_hits: float = 0
+    age: float = 0
+
+
+@dataclass
 class LedgerRecord:
-    """`ServedLedger` and `Exposure` explain the fields."""
-
     __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012
 
     scale: tuple[float, float] | None
-    groups: list[str]
-    total: Counts
-    episode: Counts
-    visits: int
-    steps: int
-    launches: dict[str, tuple[float, float, float, float]]
-    ratings: dict[str, dict[str, float]]
-    eligible: dict[str, list[str]]
-    awaited: dict[str, list[str]]
-    added: dict[str, str]
-    retired: list[str]
-    forgotten: list[str]
+    visits: int  # that fill the episode
+    steps: int = 0  # of the episode
+    groups: list[str] = field(default_factory=list)
+    total: Counts = ([], [], [])
+    episode: Counts = ([], [], [])
+    bound: float | None = None
+    cost: tuple[float, float] = (0, 0)  # the sum of `Episode.cost` over those that ended under this bound
+    credit: float = 0  # the excess that the bound allowed them and they did not use; below 0, a debt
+    ratings: dict[str, dict[str, float]] = field(default_factory=dict)  # by user and item
+    eligible: dict[str, list[str]] = field(default_factory=dict)  # by user
+    awaited: dict[str, list[str]] = field(default_factory=dict)  # by user: shown, and not yet answered
+    added: dict[str, str] = field(default_factory=dict)  # each new item's supplier
+    tried: dict[str, int] = field(default_factory=dict)  # each new item's showings in its trial
+    trial_credit: float = 0  # the showings that new items may have now
+    lives: dict[str, ItemLife] = field(default_factory=dict)  # by item, for a task's `new_item_server`
+    retired: set[str] = field(default_factory=set)
+    forgotten: set[str] = field(default_factory=set)  # `Bundle.mark` of each such user of a log, and of ""
 
     def __post_init__(self) -> None:
         check_whole("visits", self.visits, 1, 2**31)
@@ -141,6 +155,6 @@ DataSetDescription = TypedDict(
 
 RUNS = Store(RunRecord, "Train it again.", migrations.RUNS)
 SERVED = Store(ServedRecord, "Export the run again.", migrations.SERVED)
-SERVED_NAMES = Store(ServedNames, SERVED.remedy)
+SERVED_NAMES = Store(ServedNames, SERVED.remedy, migrations.SERVED_NAMES)
 LEDGERS = Store(LedgerRecord, "Restore it from a copy.", migrations.LEDGERS)
 DATA_SETS = Store(DataSetDescription, "Collect it again.", migrations.DATA_SETS)

@@ -7,6 +7,7 @@ format did not record. Origins, run folders and benchmark runs were in format n 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from hashlib import sha256
 from typing import TypeVar
 
 from fairrec_gym.errors import ColumnsNeeded
@@ -20,6 +21,7 @@ _GROUPINGS = ("geometric", "popularity", "genre", "supplier")
 _PARABOLA_DATASETS = ("ml-100k", "ml-1m", "coat", "yahoo-r3", "synthetic")
 _SOURCES = ("ratings", "groups", "titles", "user_vectors", "item_vectors")
 _WEIGHT = "fairness_weight"
+_UNKEYED = "unkeyed "
 
 
 def earlier_rules(keywords: Document, written_in: int) -> Document:
@@ -180,6 +182,21 @@ def _ledger_from_1(ledger: Document) -> Document:
     return ledger | empty | {"episode": [shown, hits], "steps": round(sum(shown)), "scale": None}
 
 
+def _ledger_from_2(ledger: Document) -> Document:
+    """It did not record what was due, so the past counts as on target."""
+    counts = {name: [*ledger[name], ledger[name][0]] for name in ("total", "episode")}
+    names = "showings", "hits", "expected_hits", "age"
+    lives = {item: dict(zip(names, life, strict=True)) for item, life in ledger["launches"].items()}
+    return ledger | counts | {"lives": lives, "forgotten": [_UNKEYED + old for old in ledger["forgotten"]]}
+
+
+def keyed_marks(marks: set[str], users: list[str], mark: Callable[[str], str]) -> set[str]:
+    """Format 2 kept plain digests of forgotten ids. Those of `users` are marked anew, and none is kept."""
+    plain = {old for old in marks if old.startswith(_UNKEYED)}
+    found = [user for user in users if plain and _UNKEYED + sha256(user.encode()).hexdigest() in plain]
+    return marks - plain | set(map(mark, ["", *found] if found else []))
+
+
 def lost_its_hits(scale: tuple[float, float] | None, counted: float, on_todays_scale: float) -> bool:
     """Where a ledger recorded no scale, a higher one shows in that most of its hits would now be misses."""
     return scale is None and on_todays_scale < counted / 2
@@ -200,7 +217,8 @@ ORIGINS: Sequence[Migration] = (
 RUNS: Sequence[Migration] = (_run_from_1, _run_from_2, partial(_with_earlier_rules, written_in=3))
 BENCHMARK_RUNS: Sequence[Migration] = (_benchmark_run_from_1, _benchmark_run_from_2, _benchmark_run_from_3)
 SERVED: Sequence[Migration] = (lambda served: _with_earlier_options(served) | {"whole_log": False},)
-LEDGERS: Sequence[Migration] = (_ledger_from_1,)
+SERVED_NAMES: Sequence[Migration] = (lambda names: names | {"pooled": {}},)
+LEDGERS: Sequence[Migration] = (_ledger_from_1, _ledger_from_2)
 AUDITS: Sequence[Migration] = (
     lambda audit: audit | {"transfer": None},
     lambda audit: audit | {"by_count": None},

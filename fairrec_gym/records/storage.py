@@ -93,12 +93,12 @@ def write_csv(path: Path, frame: pd.DataFrame, *, for_spreadsheets: bool = True)
     for _, column in frame.items():
         cells = column.to_numpy(object, na_value="").tolist()
         if for_spreadsheets and column.dtype.kind == "O":
-            cells = _without_formulas(cells)
+            cells = without_formulas(cells)
         columns.append(cells)
-    write_rows(path, _without_formulas(header) if for_spreadsheets else header, zip(*columns, strict=True))
+    write_rows(path, without_formulas(header) if for_spreadsheets else header, zip(*columns, strict=True))
 
 
-def _without_formulas(cells: Iterable[object]) -> list[object]:
+def without_formulas(cells: Iterable[object]) -> list[object]:
     return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
 
 
@@ -131,10 +131,10 @@ class Store(Generic[Record]):
     def write(self, path: Path, record: Record | Document) -> None:
         document = {"format": self.format} | (record if isinstance(record, dict) else _fields(record))
         if path.suffix == ".gz":
-            text = json.dumps(document, default=_fields)
+            text = json.dumps(document, default=_plain)
             write(path, gzip.compress(text.encode(), compresslevel=6, mtime=0))
         else:
-            write(path, json.dumps(document, default=_fields, indent=1) + "\n")
+            write(path, json.dumps(document, default=_plain, indent=1) + "\n")
 
     def read(self, path: Path) -> Record:
         """In today's format. The file stays as it is."""
@@ -182,3 +182,7 @@ class Store(Generic[Record]):
 def _fields(record: Any) -> Document:
     """Unlike `asdict`, it copies nothing."""
     return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _plain(part: object) -> object:
+    return sorted(part) if isinstance(part, set) else _fields(part)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hmac
 from dataclasses import astuple, dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +37,19 @@ class Bundle:
     options: dict[str, object]
     seed: int
     visible: Visible
-    unrated: Offers  # a deny-list of what each user is known to have rated
-    eligible: Offers | None  # an allow-list, if the run had `eligible=`
+    offers: dict[str, Offers]  # what each user has "rated" and, with `eligible=`, is "eligible" for
     lowest_hit: float
     fold_in: FoldIn
+    pooled: dict[str, str]  # as in ServedNames
     has_whole_log: bool = False  # Otherwise it has what training had, and chooses as `evaluate` did.
+
+    def mark(self, user: str) -> str:
+        """Stands for a forgotten id. Its key is the whole log, so only who has that can test a guess."""
+        return hmac.digest(self._key, user.encode(), "sha256").hex()
+
+    @cached_property
+    def _key(self) -> bytes:
+        return self.visible.ratings.digest().encode()
 
     def load_agent(self, visible: Visible, device: str) -> Agent:
         """`visible` is this bundle's, or that with a new user in it."""
@@ -58,13 +68,12 @@ class Bundle:
         arrays |= {name: getattr(visible.ratings, name) for name in _OF_RATINGS}
         arrays |= {f"split_{name}": rows for name, rows in visible.splits.items()}
         arrays |= {f"fold_in_{name}": array for name, array in vars(self.fold_in).items()}
-        arrays |= {"rated_starts": self.unrated.starts, "rated_items": self.unrated.items}
-        if self.eligible is not None:
-            arrays |= {"eligible_starts": self.eligible.starts, "eligible_items": self.eligible.items}
+        for name, offers in self.offers.items():
+            arrays |= {f"{name}_starts": offers.starts, f"{name}_items": offers.items}
         arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
         storage.write(self.folder / _ARRAYS, safetensors.numpy.save(arrays))
         users, items = visible.user_ids.tolist(), visible.item_ids.tolist()
-        names = ServedNames(users, items, list(visible.group_names), visible.titles)
+        names = ServedNames(users, items, list(visible.group_names), visible.titles, self.pooled)
         SERVED_NAMES.write(self.folder / _NAMES, names)
         record = ServedRecord(
             version=__version__,
@@ -90,29 +99,24 @@ class Bundle:
         record = SERVED.read(folder / RECORD)
         if wrong := record.checksums.items() - checksums(folder).items():
             raise SERVED.damaged(folder, f"{min(wrong)[0]} is not the file that was exported")
-        stored = safetensors.numpy.load_file(folder / _ARRAYS)
         # Read-only, as a fitted world's are, so that both share their compiled code.
-        for array in stored.values():
-            array.flags.writeable = False
-        visible = _visible(record, SERVED_NAMES.read(folder / _NAMES), stored)
+        stored = {name: read_only(a) for name, a in safetensors.numpy.load_file(folder / _ARRAYS).items()}
+        names = SERVED_NAMES.read(folder / _NAMES)
+        visible = _visible(record, names, stored)
         agent_class(record.agent, visible.task)  # A missing module must not be taken for an edited one.
         if edited := user_code.changed(record.code, _code(record.agent, record.options, visible)):
             raise InputError(
                 f"{folder} was exported with another version of {edited}. Put that version back."
             )
-        has_eligible = "eligible_starts" in stored
-        return cls(
-            folder,
-            record.agent,
-            record.options,
-            record.seed,
-            visible,
-            Offers(stored["rated_starts"], stored["rated_items"], False),
-            Offers(stored["eligible_starts"], stored["eligible_items"], True) if has_eligible else None,
-            np.float64(record.lowest_hit),  # as in Answers
-            FoldIn(*(stored[f"fold_in_{field.name}"] for field in fields(FoldIn))),
-            record.whole_log,
-        )
+        offers = {
+            name: Offers(stored[f"{name}_starts"], stored[f"{name}_items"], name == "eligible")
+            for name in ("rated", "eligible")
+            if f"{name}_starts" in stored
+        }
+        fold_in = FoldIn(*(stored[f"fold_in_{field.name}"] for field in fields(FoldIn)))
+        lowest_hit = np.float64(record.lowest_hit)  # as in Answers
+        agent = record.agent, record.options, record.seed
+        return cls(folder, *agent, visible, offers, lowest_hit, fold_in, names.pooled, record.whole_log)
 
 
 def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visible:

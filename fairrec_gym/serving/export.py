@@ -1,5 +1,6 @@
 """From a saved run to a folder that can be served, and how it does beside `quota` on held-out ratings."""
 
+import shutil
 import sys
 import tempfile
 import warnings
@@ -25,7 +26,7 @@ from fairrec_gym.serving.fold_in import FoldIn
 from fairrec_gym.serving.recommender import warn_of
 from fairrec_gym.serving.served_agent import is_rule, predictor_of
 from fairrec_gym.world.build import with_simulator_fitted_on
-from fairrec_gym.world.groups import own_groups
+from fairrec_gym.world.groups import POOL, own_groups
 from fairrec_gym.world.offers import eligible_offers
 from fairrec_gym.world.vectors import diversity_preference, fit_vectors
 
@@ -54,10 +55,7 @@ def trained_on(known: Ratings, run: Run) -> Agent:
     if isinstance(run.agent, OfflineAgent):
         raise InputError("Its data set was logged in a simulator that had seen the held-out ratings.")
     record = run.stored
-    print(
-        f"Training {record.agent} again, to test it on real ratings. --no-compare skips this.",
-        file=sys.stderr,
-    )
+    print(f"Training {record.agent} again, to test it on real ratings (see --no-compare).", file=sys.stderr)
     world = with_simulator_fitted_on(known, run.scenario.world, run.scenario.config.world)
     steps = record.steps if record.finished else max(record.steps_taken, 1)
     scenario = replace(run.scenario, world=world)
@@ -73,6 +71,7 @@ def measured(folder: Path, held_out: Ratings) -> str:
     recommender = Recommender(folder)
     visible = recommender.visible
     values = held_out.values.astype(np.float64).clip(held_out.scale.low, held_out.scale.high)
+    answers = 0
     for row in visible.splits["test"][:_MOST_USERS]:
         theirs = slice(*held_out.user_starts[row : row + 2])
         items = visible.item_ids[held_out.item_rows[theirs]].tolist()
@@ -82,8 +81,8 @@ def measured(folder: Path, held_out: Ratings) -> str:
         for _ in range(min(visible.play.horizon, len(ratings) // (2 * visible.play.slate_size))):
             slate = recommender.recommend_slate(user) or []
             recommender.answer_slate(user, {item: ratings[item] for item in slate})
+            answers += len(slate)
         recommender.end_visit(user)
-    answers = len(recommender.ratings())
     if not answers:
         raise InputError(_TOO_FEW)
     groups = recommender.exposure()
@@ -120,24 +119,28 @@ def export_run(
         run = load_run(path, device="cpu", **keywords)
     _check_servable(run, unfinished)
     if run.missed_bound:
-        bound = run.scenario.visible.play.bound
-        warnings.warn(f"This run did not keep its bound of {bound} on validation users.", stacklevel=2)
+        warnings.warn("This run did not keep its bound on validation users.", stacklevel=2)
     listed = own_groups(run.scenario.config.world) or {}
     unrated = [item for item in listed if item not in run.scenario.visible.ratings.items]
     warn_of(unrated, "items of groups= have no rating, and are not served until add_item() lists them")
     serves_only_new = run.scenario.config.task.new_item_server is not None
     if serves_only_new:
         print("This run serves no item of the log. List the new ones with add_item().")
+    if like_rate := run.scenario.visible.settings.get("like_rate"):
+        print(f"This run's level of precision follows from the assumed like_rate={like_rate}.")
     is_as_trained = serves_only_new or rated == "visible"
     refits = _can_refit(run.agent)
-    with storage.replacing(out) as scratch, tempfile.TemporaryDirectory(dir=scratch.parent) as temporary:
-        trained = _as_trained(run, scratch if is_as_trained else Path(temporary, "trained"))
+    log = run.scenario.world.answers.log
+    storage.remove_leftovers(out)  # They hold the log.
+    with storage.replacing(out) as scratch:
+        trained = _as_trained(run, scratch, listed, log if rated == "log" else run.scenario.visible.ratings)
         trained.write(run.agent)
         if not is_as_trained:
-            _write_on(run.scenario.world.answers.log, trained, refits, scratch)
+            _rewrite_on(log, trained, refits)
         Recommender(scratch, device="cpu")  # What cannot be loaded fails here, and not where it is served.
     if compare and not (is_as_trained or refits):  # Last, since it is slow and may be interrupted.
-        with tempfile.TemporaryDirectory(dir=out.parent) as temporary:
+        with tempfile.TemporaryDirectory(dir=out.parent) as temporary, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The bound")  # The test's few items may not allow it.
             print(_beside_quota(run, trained, Path(temporary)))
 
 
@@ -159,32 +162,23 @@ def _check_servable(run: Run, unfinished: bool) -> None:
         )
 
 
-def _as_trained(run: Run, folder: Path) -> Bundle:
-    visible = run.scenario.visible
-    eligible = run.scenario.config.world.eligible
-    nothing = visible.ratings.select(np.arange(0))
-    eta_vectors = visible.item_vectors
-    if visible.encoder != "pmf":
-        default = replace(run.scenario.config.world, encoder="pmf", user_vectors=None, item_vectors=None)
-        eta_vectors = load_world(replace(run.scenario.config, world=default)).visible.item_vectors
-    return Bundle(
-        folder,
-        run.stored.agent,
-        run.stored.options,
-        run.stored.seed,
-        visible,
-        Offers.all_but(visible.ratings),
-        None if eligible is None else eligible_offers(Offers.all_but(nothing), nothing, eligible),
-        run.scenario.world.answers.lowest_hit,
-        FoldIn.fitted(visible, eta_vectors),
-    )
+def _as_trained(run: Run, folder: Path, suppliers: dict[str, str], rated: Ratings) -> Bundle:
+    visible, config = run.scenario.visible, run.scenario.config
+    offers = {"rated": Offers.all_but(rated)}
+    if config.world.eligible is not None:
+        nothing = rated.select(np.arange(0))
+        offers["eligible"] = eligible_offers(Offers.all_but(nothing), nothing, config.world.eligible)
+    default = replace(config.world, encoder="pmf", user_vectors=None, item_vectors=None)
+    with_pmf = visible if visible.encoder == "pmf" else load_world(replace(config, world=default)).visible
+    fold_in = FoldIn.fitted(visible, with_pmf.item_vectors)
+    in_pool = visible.item_ids[np.take(visible.group_names, visible.groups) == POOL].tolist()
+    pooled = {item: suppliers[item] for item in in_pool if item in suppliers}
+    agent = run.stored.agent, run.stored.options, run.stored.seed
+    return Bundle(folder, *agent, visible, offers, run.scenario.world.answers.lowest_hit, fold_in, pooled)
 
 
-def _write_on(log: Ratings, trained: Bundle, refits: bool, folder: Path) -> None:
-    """Vectors that the user brought stay as they are.
-
-    So do a network's item vectors, since its weights mean nothing beside others.
-    """
+def _rewrite_on(log: Ratings, trained: Bundle, refits: bool) -> None:
+    """A user's own vectors stay. So do a network's item vectors, since its weights suit no others."""
     visible = replace(trained.visible, ratings=log)
     feedback = visible.settings.get("feedback")
     fold_in = trained.fold_in
@@ -201,8 +195,9 @@ def _write_on(log: Ratings, trained: Bundle, refits: bool, folder: Path) -> None
     agent = trained.load_agent(visible, "cpu")
     if refits and (predictor := predictor_of(agent)):
         predictor.fit()
-    whole = replace(trained, folder=folder, visible=visible, fold_in=fold_in)
-    replace(whole, unrated=Offers.all_but(log), has_whole_log=True).write(agent)
+    shutil.rmtree(trained.folder)
+    offers = trained.offers | {"rated": Offers.all_but(log)}
+    replace(trained, visible=visible, offers=offers, fold_in=fold_in, has_whole_log=True).write(agent)
 
 
 def _beside_quota(run: Run, trained: Bundle, scratch: Path) -> str:
@@ -214,19 +209,15 @@ def _beside_quota(run: Run, trained: Bundle, scratch: Path) -> str:
     lines = [f"{opening}. Trained without the test users' held-out ratings, and tested on those:"]
     try:
         known, held_out = split_off_test(run.scenario.world.answers.log, trained.visible)
-        for name, bundle in {trained.agent: trained, "quota": quota}.items():
-            is_quota = bundle is quota
-            folder = scratch / ("quota" if is_quota else "agent")
-            twin = replace(bundle, folder=folder / "trained")
+        for bundle, is_quota in ((trained, False), (quota, True)):
+            twin = replace(bundle, folder=scratch / str(is_quota))
             twin.write(agent_class("quota")(twin.visible) if is_quota else trained_on(known, run))
-            _write_on(known, twin, is_quota, folder / "served")
-            lines.append(f"  {name}: {measured(folder / 'served', held_out)}")
+            _rewrite_on(known, twin, refits=is_quota)
+            lines.append(f"  {twin.agent}: {measured(twin.folder, held_out)}")
     except InputError as error:
         return f"{opening}, nor measured on them. {error}"
     if trained.visible.encoder == "own":
-        lines.append(
-            "Both read your own vectors. If those were fitted on held-out ratings, both figures are too high."
-        )
+        lines.append("If your own vectors were fitted on held-out ratings, both figures are too high.")
     return "\n".join(lines)
 
 

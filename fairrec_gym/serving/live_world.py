@@ -1,16 +1,14 @@
 """The engine's world for today's catalogue, with spare rows for new users."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fairrec_gym import Availability, InputError, Offers, Simulator, Task, Visible, World
+from fairrec_gym import Availability, Context, Offers, Simulator, Task, Visible, World
 from fairrec_gym.data.ratings import Vocabulary
-from fairrec_gym.data.read_options import MISSING_GROUPS
-from fairrec_gym.data.side_files import plain_form
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.schedule import visits_to_reach
@@ -20,44 +18,35 @@ from fairrec_gym.models.simulator import Answers, Model
 from fairrec_gym.records.digests import digest
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile
-from fairrec_gym.serving.ledger import ServedLedger
+from fairrec_gym.serving.ledger import Ledger
 from fairrec_gym.serving.served_agent import ServedAgent
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import Identity
 from fairrec_gym.world.cache import read_only
-from fairrec_gym.world.groups import target_shares
+from fairrec_gym.world.groups import POOL, target_shares
+from fairrec_gym.world.offers import mask
 from fairrec_gym.world.vectors import similarity_vectors
 
 
-def with_listings(visible: Visible, added: dict[str, str]) -> Visible:
+def group_of(supplier: str, names: Collection[str]) -> str:
+    """Where `max_groups=` pooled the small suppliers, any that has no group of its own is in the pool."""
+    return POOL if POOL in names and supplier not in names else supplier
+
+
+def _with_listings(visible: Visible, added: dict[str, str]) -> Visible:
     """Items and groups that `visible` lacks get its next rows. A new item's vector is zero."""
-    new = {item: group for item, group in added.items() if item not in visible.ratings.items}
+    rows = {name: row for row, name in enumerate(visible.group_names)}
+    new = {item: group_of(name, rows) for item, name in added.items() if item not in visible.ratings.items}
     if not new:
         return visible
-    names = list(dict.fromkeys([*visible.group_names, *new.values()]))
-    groups = np.append(visible.groups, [names.index(group) for group in new.values()]).astype(np.int32)
-    weights = "size" if visible.task.new_item_server else visible.settings["weights"]
-    if isinstance(weights, list):
-        weights = dict(zip(visible.group_names, weights, strict=True))
+    groups = [rows.setdefault(name, len(rows)) for name in new.values()]
     return replace(
         visible,
         ratings=replace(visible.ratings, items=Vocabulary(np.append(visible.item_ids, list(new)))),
         item_vectors=read_only(np.pad(visible.item_vectors, ((0, len(new)), (0, 0)))),
-        groups=read_only(groups),
-        group_names=tuple(names),
-        targets=read_only(target_shares(groups, names, weights)),
+        groups=read_only(np.append(visible.groups, groups).astype(np.int32)),
+        group_names=tuple(rows),
     )
-
-
-def known_spelling(names: Iterable[str], group: str) -> str:
-    """As in a file of suppliers, names that differ only in case or spacing are one."""
-    form = plain_form(group).casefold()
-    alike = [name for name in names if plain_form(name).casefold() == form]
-    if not alike and form in map(str.casefold, ("", *MISSING_GROUPS)):
-        raise InputError(
-            f"{group!r} marks a missing supplier, and would get a share of its own. Give a name."
-        )
-    return alike[0] if alike and group not in alike else group
 
 
 class HitThreshold(Simulator):
@@ -93,22 +82,30 @@ class Seat:
         feedback = Feedback((GivenRatings(self.ratings),))
         self.batch = Batch(world, 1, "checking", feedback, Availability(closed_items=self.closed))
 
+    def context_without(self, closed: np.ndarray) -> Context:
+        self.closed[0] = closed
+        self.batch.refresh_availability()
+        return self.batch.context()
+
 
 class LiveWorld:
     """`spare_rows` is the most new users who may be in a visit at once."""
 
-    def __init__(self, bundle: Bundle, ledger: ServedLedger, agent: ServedAgent, spare_rows: int) -> None:
-        self.ledger = ledger
-        self.visible = visible = with_listings(bundle.visible, ledger.added if agent.takes_items else {})
-        self.retired = self.mask(ledger.retired)
+    def __init__(self, bundle: Bundle, ledger: Ledger, agent: ServedAgent, spare_rows: int) -> None:
+        self.ledger, self.exposure, self.agent, self._bundle = ledger.record, ledger.exposure, agent, bundle
+        listed = _with_listings(bundle.visible, self.ledger.added if agent.takes_items else {})
+        self._agents_targets = np.zeros(len(listed.group_names))
+        self.visible = visible = replace(listed, targets=read_only(self._agents_targets.view()))
         self.idle_seats: list[Seat] = []  # Making one takes most of a first item's time.
-        self._bundle = bundle
-        self.agent = agent
         server = visible.task.new_item_server
-        self.server = server(bundle.visible, visible, ledger.lives) if server else None
-        self._never_offered = ~self.mask(ledger.added) & (server is not None)
-        new_items = len(visible.groups) - len(bundle.visible.groups)
-        eta_vectors = np.pad(bundle.fold_in.eta_vectors, ((0, new_items), (0, 0)))
+        self.server = server(bundle.visible, visible, self.ledger.lives) if server else None
+        self._never_offered = ~self.mask(self.ledger.added) & (server is not None)
+        self.restock()
+        new_items = visible.item_ids[(old := len(bundle.visible.groups)) :].tolist()
+        self.showings = np.full(len(visible.groups), np.inf)  # in each item's trial, if it has one
+        if not server:  # A server's agent does its own exploring.
+            self.showings[old:] = [self.ledger.tried.get(item, 0) for item in new_items]
+        eta_vectors = np.pad(bundle.fold_in.eta_vectors, ((0, len(new_items)), (0, 0)))
         self._fold_in = replace(bundle.fold_in, eta_vectors=eta_vectors)
         known = len(visible.user_ids)
         self.free_rows = deque(range(known, known + spare_rows))
@@ -118,43 +115,46 @@ class LiveWorld:
         self._liked_starts = np.zeros(len(self._etas) + 1, np.int64)
         self._liked_items = np.zeros(len(visible.groups), np.int32)
         self.world = self._engine_world()
-        agent.idle_policy = None
-        if agent.takes_rows:
-            agent.agent.visible = replace(visible, user_vectors=self.world.visible.user_vectors)
+        agent.adopt(replace(visible, user_vectors=self.world.visible.user_vectors))
         # An episode must reach every group, or short visits would give only the best ones a turn.
         visits = visible.task.schedule().length(len(visible.splits["train"]))
         if bundle.has_whole_log and len(visible.targets) > visits * visible.visit_items:
             visits = visits_to_reach(len(visible.targets), visible.visit_items)
         ledger.exposure.adopt(visible.group_names, visits, visible.play.horizon)
 
+    def restock(self) -> None:
+        """Shares the `targets` among the groups that have something on offer."""
+        groups, names = self.visible.groups, list(self.visible.group_names)
+        self.withheld = self.mask(self.ledger.retired) | self._never_offered
+        sizes = np.bincount(groups[~self.withheld], minlength=len(names))
+        weights = "size" if self.server else self.visible.settings["weights"]
+        if isinstance(weights, list):
+            weights = dict(zip(names, weights, strict=False))
+        claims = sizes if weights == "size" else target_shares(groups, names, weights) * (sizes > 0)
+        self.targets = claims / (claims.sum() or 1)
+        self._agents_targets[:] = np.maximum(self.targets, 1e-9)  # Agents divide by them.
+
     def log_row(self, user: str) -> int | None:
         """None for a user who is not in the log, or has been forgotten."""
         users = self.visible.ratings.users
-        return users.row(user) if user in users and not self.ledger.has_forgotten(user) else None
+        is_forgotten = self.ledger.forgotten and self._bundle.mark(user) in self.ledger.forgotten
+        return users.row(user) if user in users and not is_forgotten else None
 
     def mask(self, ids: Iterable[str]) -> np.ndarray:
         """(items,) True for each of these that the catalogue has."""
         items = self.visible.ratings.items
-        mask = np.zeros(len(items), bool)
-        mask[[items.row(item) for item in ids if item in items]] = True
-        return mask
+        marked = np.zeros(len(items), bool)
+        marked[[items.row(item) for item in ids if item in items]] = True
+        return marked
 
     def unoffered(self, user: str) -> np.ndarray:
         """(items,) True for what the user has rated, or is not eligible for."""
-        row = self.log_row(user)
-
-        def listed(offers: Offers | None) -> np.ndarray:
-            if offers is None or row is None:
-                return np.arange(0)
-            return offers.items[offers.starts[row] : offers.starts[row + 1]]
-
-        if user in self.ledger.eligible:
-            unoffered = ~self.mask(self.ledger.eligible[user])
-        else:
-            unoffered = np.full(len(self.retired), self._bundle.eligible is not None)
-            unoffered[listed(self._bundle.eligible)] = False
-        unoffered[listed(self._bundle.unrated)] = True
-        return unoffered | self._never_offered | self.mask(self.ledger.ratings.get(user, ()))
+        unoffered, row = self.mask(self.ledger.ratings.get(user, ())), self.log_row(user)
+        eligible = self.ledger.eligible.get(user)
+        for offers in self._bundle.offers.values():
+            if row is not None and (eligible is None or not offers.is_allow_list):
+                mask(unoffered[None], True, offers, np.array([row]), np.empty((1, 0), np.int32))
+        return unoffered if eligible is None else unoffered | ~self.mask(eligible)
 
     def admit(self, user: str) -> tuple[int, Policy]:
         """Writes the user into their row, or a spare one. Deal their visit before admitting anybody else."""
@@ -166,8 +166,7 @@ class LiveWorld:
             policy = self.agent.policy()
         if row is None:
             row = self.free_rows.popleft()
-            self._vectors[row] = profile.vector
-            self._etas[row] = profile.eta
+            self._vectors[row], self._etas[row] = profile.vector, profile.eta
         has_new_ratings = self._bundle.has_whole_log and user in self.ledger.ratings
         if row >= len(self.visible.user_ids) or has_new_ratings:
             self.agent.set_user(row, profile)
@@ -203,8 +202,7 @@ class LiveWorld:
         if self.server:  # It stands in for the task's mechanics.
             plain = PlaySettings(action="item", horizon=visible.play.horizon)
             visible = replace(visible, task=Task(), play=plain)
-        starts = read_only(self._liked_starts.view())
-        items = read_only(self._liked_items.view())
+        starts, items = read_only(self._liked_starts.view()), read_only(self._liked_items.view())
         name = digest("served", visible.fingerprint, len(visible.ratings), visible.item_vectors.sum(0))
         return World(
             visible,

@@ -13,7 +13,7 @@ from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.records import user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile, with_user
-from fairrec_gym.serving.ledger import ServedLedger
+from fairrec_gym.serving.ledger import SHOWN, Exposure
 
 
 def predictor_of(agent: Agent) -> Predictor | None:
@@ -36,50 +36,45 @@ class ServedAgent:
         takes_items: Whether it can serve items that the log lacks.
     """
 
-    def __init__(self, bundle: Bundle, ledger: ServedLedger, device: str) -> None:
-        self._bundle = bundle
-        self._ledger = ledger
-        self._device = device
+    def __init__(self, bundle: Bundle, exposure: Exposure, device: str) -> None:
+        self._bundle, self._exposure, self._device = bundle, exposure, device
         self.agent = bundle.load_agent(bundle.visible, device)
         self._predictor = predictor_of(self.agent)
         self._is_ours = user_code.is_ours(type(self.agent).__module__)
         self.takes_rows = self._is_ours or self._predictor is not None
         self.takes_items = is_rule(self.agent) or bundle.visible.task.new_item_server is not None
         self.idle_policy: Policy | None = None  # that of the last visit to end
-        self._new_rows: dict[str, int] = {}
-        for item in ledger.added if self.takes_items else ():
-            self.add_item(item)
-        for given in ledger.ratings.values():
-            self.learn(given)
 
-    def add_item(self, item: str) -> None:
-        items = self._bundle.visible.ratings.items
-        if self._predictor and item not in items:
-            self._new_rows[item] = len(items) + len(self._new_rows)
-            self._predictor.add_item()
+    def adopt(self, visible: Visible) -> None:
+        """`visible` has today's items and targets, and rows for new users."""
+        self.idle_policy = None
+        self._items = visible.ratings.items
+        if self.takes_rows:
+            self.agent.visible = visible
+        if self._predictor:
+            self._predictor.add_items(len(self._items))
 
     def learn(self, ratings: dict[str, float], weight: int = 1) -> None:
         """New items learn from their ratings. A `weight` of -1 takes them back."""
         for item, rating in ratings.items():
-            if self._predictor and item in self._new_rows:
-                self._predictor.add_answer(self._new_rows[item], rating, weight)
+            if self._predictor and item in self._items:
+                self._predictor.add_answer(self._items.row(item), rating, weight)
 
     def set_user(self, row: int, profile: Profile) -> None:
         if not self._predictor:
             return
         visible = self._bundle.visible
-        items = profile.items
-        ratings = profile.ratings
+        items, ratings, vector, _ = profile
         if visible.settings.get("feedback") == "implicit":  # It was fitted with misses drawn for every user.
             misses = MISSES_PER_POSITIVE * int(ratings.sum())
             drawn = np.random.default_rng(0).choice(len(visible.groups), misses)
             items = np.append(items, np.setdiff1d(drawn, items))
             ratings = np.pad(ratings, (0, len(items) - len(ratings)))
-        self._predictor.set_user(row, items, ratings, profile.vector)
+        self._predictor.set_user(row, items, ratings, vector)
 
     def policy(self) -> Policy:
         """Within an episode it is the idle one, which may carry state on."""
-        idle = self.idle_policy if self._ledger.exposure.next_episode(None).steps else None
+        idle = self.idle_policy if self._exposure.next_episode(None).steps else None
         self.idle_policy = None
         return idle or self._fresh_policy(self.agent, self._policies_hold_generators)
 
@@ -93,7 +88,7 @@ class ServedAgent:
         with nullcontext() if self._is_ours else global_draws_undone():
             policy = agent.policy()
         if holds_generators:  # Seeded alike, they would give every visit the same draws.
-            branch(held_generators(policy), self._ledger.exposure.steps)
+            branch(held_generators(policy), round(self._exposure.total[SHOWN].sum()))
         return policy
 
     @cached_property

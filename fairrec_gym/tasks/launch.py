@@ -16,7 +16,7 @@ from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.rewards import Numbers, excess
 from fairrec_gym.engine.schedule import draw_distinct
 from fairrec_gym.engine.state import EMPTY, Step
-from fairrec_gym.engine.task import ItemLife
+from fairrec_gym.records.formats import ItemLife
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.new_items import PARTS, claims, item_pools
 from fairrec_gym.world.settings import WorldSettings

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -124,19 +124,19 @@ def named_groups(visible: Ratings, group_of: Mapping[str, str], max_groups: int 
     return np.array([index[label] for label in labels]), names
 
 
+def known_spelling(typed: str, names: Collection[str]) -> str:
+    """The name that differs from `typed` at most in Unicode form, kind of space or letter case, if any."""
+    from fairrec_gym.data.side_files import plain_form
+
+    forms = plain_form, lambda name: plain_form(name).casefold()
+    alike = (name for form in forms for name in names if form(name) == form(typed))
+    return typed if typed in names else next(alike, typed)
+
+
 def target_shares(groups: np.ndarray, names: list[str], weights: Any) -> np.ndarray:
     """(l,) `x*_g = w_g / sum(w)`. `weights` is None, "size", a mapping by name, or one number per group."""
     if hasattr(weights, "items"):
-        from fairrec_gym.data.side_files import plain_form
-
-        # A typed name may differ from the file's in Unicode form, kind of space or letter case.
-        spellings = {form(name): name for form in (str.casefold, plain_form, str) for name in names}
-        by_name = {
-            spellings.get(str(name))
-            or spellings.get(plain_form(str(name)))
-            or spellings.get(str(name).casefold(), str(name)): weight
-            for name, weight in weights.items()
-        }
+        by_name = {known_spelling(str(name), names): weight for name, weight in weights.items()}
         if len(by_name) < len(weights):
             raise InputError(f"weights= spells one group in two ways. The groups are {_some(names, 20)}.")
         if unknown := sorted(by_name.keys() - set(names)):

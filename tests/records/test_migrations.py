@@ -33,9 +33,12 @@ def test_a_released_record_loses_no_field(store, pattern):
     assert len(paths) >= 3
     for path in paths:
         stored = json.loads(path.read_bytes())
-        read = json.loads(json.dumps(asdict(store.read(path))))
+        read = json.loads(json.dumps(asdict(store.read(path)), default=sorted))
+        if store is LEDGERS:
+            read["total"].pop()  # each group's due
+            read["launches"] = {item: list(life.values()) for item, life in read["lives"].items()}
         # These are what migrations change.
-        for name in stored.keys() - {"format", "keywords", "options", "begun", "episode"}:
+        for name in stored.keys() - {"format", "keywords", "options", "begun", "episode", "forgotten"}:
             assert read[name] == stored[name], (path, name)
 
 

@@ -25,6 +25,8 @@ def exported(tmp_path_factory):
             )
         if predictor:
             options["predictor"] = predictor
+        if "strength" in keywords:
+            options["strength"] = keywords.pop("strength")
         defaults = {"ratings": files / "log.csv", "horizon": HORIZON}
         if task == "-Platform":
             defaults["visits"] = 5

@@ -1,7 +1,9 @@
 """Items that come and go."""
 
+import tracemalloc
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from fairrec_gym import InputError, Recommender, visible
@@ -75,14 +77,59 @@ def showings(recommender, ratings, visits=60, first=0):
     ],
 )
 def test_a_new_item_is_tried_and_learns_from_its_answers(exported, agent, task):
-    recommender = Recommender(exported(agent, task)[1])
+    recommender = Recommender(exported(agent, task)[1], new_share=0.5, trial_showings=12)
     pending = recommender.recommend(USER)
     for item in ("bad", "good"):
         recommender.add_item(item, recommender.visible.group_names[0].upper())
     assert recommender.recommend(USER) == pending
-    shown = showings(recommender, {"good": 5, "bad": 1})
-    assert 0 < shown["bad"] < shown["good"] / 3
+    shown = showings(recommender, {"good": 5, "bad": 1}, visits=90)
+    assert shown["bad"] == 12
+    assert shown["good"] > 18
     assert len(recommender.exposure()) == 5
+
+
+@pytest.mark.parametrize("rating", [None, 5])
+def test_new_items_share_a_tenth_evenly_whether_or_not_answers_come(exported, rating):
+    recommender = Recommender(exported("quota", suppliers=3)[1])
+    new = [f"new{number}" for number in range(40)]
+    for number, item in enumerate(new):
+        recommender.add_item(item, f"s{number % 3}")
+    if rating is None:
+        shown = Counter(recommender.lists(USERS[:100], 5)["item"])
+    else:
+        shown = Counter(item for user in USERS[:100] for item in play(recommender, user, 5, rating))
+    assert Counter(shown[item] for item in new) == {1: 30, 2: 10}
+
+
+def test_a_trial_ends_without_answers_and_goes_on_after_a_restart(exported, tmp_path):
+    folder, shown, ledger = exported("quota", suppliers=3)[1], Counter(), None
+    for users in np.reshape(USERS[:100], (-1, 25)):
+        recommender = Recommender(folder, ledger, trial_showings=6)
+        for item in "abc":
+            recommender.add_item(item, "s0")
+        shown.update(recommender.lists(users, 5)["item"])
+        recommender.save_ledger(ledger := tmp_path / "ledger.json")
+    assert all(6 <= shown[item] <= 9 for item in "abc")  # Afterwards each counts as an average item.
+
+
+def test_adding_an_item_copies_nothing_that_grows_with_the_catalogue(exported):
+    recommender, peaks = Recommender(exported("quota", suppliers=3)[1]), []
+    for number in range(3000):
+        if number in (300, 2999):
+            tracemalloc.start()
+        recommender.add_item(f"new{number}", "s0")
+        if tracemalloc.is_tracing():
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+    assert peaks[1] < 2 * peaks[0]
+
+
+def test_a_list_of_eligible_items_can_be_taken_back(exported):
+    recommender = Recommender(exported("quota")[1])
+    recommender.set_eligible(USER, [])
+    assert recommender.recommend(USER) is None
+    recommender.set_eligible(USER, None)
+    assert set(play(recommender, USER, 99)) == UNRATED
 
 
 def test_a_new_supplier_gets_its_share_and_outlasts_a_restart(exported, tmp_path):
@@ -109,15 +156,17 @@ def test_a_missing_supplier_gets_no_share(exported, mark):
 
 
 def test_a_new_item_forgets_the_answers_of_a_forgotten_user(exported):
-    recommender = Recommender(exported("quota", suppliers=3)[1])
+    recommender = Recommender(exported("quota", suppliers=3)[1], new_share=1, trial_showings=1)
     for item in "ab":
         recommender.add_item(item, "s0")
+    assert recommender.lists(USERS[1:2], 2)["item"].tolist() == ["a", "b"]
     recommender.add_ratings("ann", {"a": 4, "b": 3})
     for rating in (2, 1):
         recommender.add_ratings("bob", {"a": rating, "b": 5})
     for first in "ba":
         recommender.set_eligible(USER, ["a", "b"])
         assert recommender.recommend(USER) == first
+        recommender.end_visit(USER)
         recommender.forget("bob")
 
 
@@ -145,6 +194,22 @@ def test_a_launch_agent_serves_any_number_of_added_items_by_their_merit(exported
     assert shown == showings(recommender, ratings, first=3)
     assert shown.keys() == ratings.keys()
     assert min(shown[item] for item in list(ratings)[1::2]) > max(shown[item] for item in list(ratings)[::2])
+
+
+def test_a_launch_run_owes_only_groups_with_items_on_offer(exported):
+    recommender = Recommender(exported("bayes", "-Launch", steps=6000, **LAUNCH)[1])
+    for item, group in zip("abcd", "xxxy", strict=True):
+        recommender.add_item(item, group)
+    targets = recommender.exposure().set_index("group")["target"]
+    assert targets[targets > 0].to_dict() == {"x": 0.75, "y": 0.25}
+
+
+def test_a_launch_run_offers_no_item_that_the_user_rated_in_the_log(exported):
+    recommender = Recommender(exported("bayes", "-Launch", steps=6000, **LAUNCH)[1])
+    log = recommender.visible
+    for item, group in zip(log.item_ids, log.groups, strict=True):
+        recommender.add_item(item, log.group_names[group])
+    assert set(play(recommender, USER, 99)) == UNRATED
 
 
 def test_a_launch_network_has_its_slots_filled(exported, capsys):

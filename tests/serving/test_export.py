@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from fairrec_gym import InputError, Recommender, export_run, train
 from fairrec_gym.baselines.bandits import ItemBandit
 from fairrec_gym.cli import app
-from fairrec_gym.data.side_files import read_users
+from fairrec_gym.data.side_files import read_ids
 from tests.logs import CUSTOM
 from tests.serving.served import ITEMS, LOG, USERS, play
 
@@ -178,7 +178,7 @@ def test_one_user_gets_a_list_from_a_served_folder_alone(exported):
 def test_no_line_of_a_list_of_users_is_lost(tmp_path, top):
     users = ["ann", "bob" if " " in top else "bob lee", "12"]
     (tmp_path / "users.txt").write_text(top + "\n".join(users))
-    assert read_users(tmp_path / "users.txt") == users
+    assert read_ids(tmp_path / "users.txt", "users", "user")["user"].tolist() == users
 
 
 @pytest.mark.parametrize(
@@ -202,3 +202,14 @@ def test_other_logs_and_encoders_are_refitted_and_take_new_users(tmp_path, agent
         lists.append(play(recommender, twin, 3, rating=1))
     assert lists[0] != lists[1]
     assert lists[:2] == lists[2:]
+
+
+def test_purchases_are_exported_with_a_word_on_like_rate_and_give_back_no_misses(tmp_path, capsys):
+    log = LOG[LOG["rating"] > 2][["user", "item"]]
+    keywords = {"feedback": "implicit", "like_rate": 0.3, "exposure_skew": 1}
+    train("quota", CUSTOM, ratings=log, horizon=4, out=tmp_path / "run", **keywords)
+    export_run(tmp_path / "run", tmp_path / "served", ratings=log)
+    recommender = Recommender(tmp_path / "served")
+    [_], [bought] = (play(recommender, USERS[0], 1, rating) for rating in (0, 1))
+    assert recommender.ratings()["item"].tolist() == [bought]
+    assert "follows from the assumed like_rate=0.3" in capsys.readouterr().out

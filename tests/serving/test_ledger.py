@@ -1,13 +1,17 @@
 """The ledger's file loses nothing."""
 
+import hashlib
 import json
 import stat
 import sys
+import warnings
+from threading import Thread
 
 import pandas as pd
 import pytest
 
 from fairrec_gym import InputError, Recommender
+from fairrec_gym.records import storage
 from tests.serving.served import HORIZON, ITEMS, LOG, USERS, play
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This world has only")]
@@ -96,7 +100,10 @@ def test_a_run_on_another_scale_refuses_it(exported, saved, tmp_path, older):
     doubled = exported("quota", suppliers=3, ratings=tmp_path / "doubled.csv", rating_scale=(2, 10), liked=8)[
         1
     ]
-    saved.write_text(json.dumps(json.loads(saved.read_text()) | older))
+    stored = json.loads(saved.read_text()) | older
+    if older:
+        stored |= {name: stored[name][:2] for name in ("total", "episode")}
+    saved.write_text(json.dumps(stored))
     with pytest.raises(InputError, match="another scale"):
         Recommender(doubled, saved)
 
@@ -104,8 +111,8 @@ def test_a_run_on_another_scale_refuses_it(exported, saved, tmp_path, older):
 @pytest.mark.parametrize(
     "change",
     [
-        {"total": [[None, 1, 1], [0, 0, 0]]},
-        {"total": [[-1, 1, 1], [0, 0, 0]]},
+        {"total": [[None, 1, 1], [0, 0, 0], [0, 0, 0]]},
+        {"total": [[-1, 1, 1], [0, 0, 0], [0, 0, 0]]},
         {"episode": [1]},
         {"ratings": {"zoe": {"1": None}}},
         {"eligible": {"zoe": "12"}},
@@ -148,3 +155,54 @@ def test_a_forgotten_user_is_in_no_file_and_comes_back_as_a_stranger(folder, sav
         lists.append(play(recommender, user, 1000))
     assert lists[0] == lists[1]
     assert len(lists[0]) == len(ITEMS)
+
+
+def test_a_guess_at_a_forgotten_id_cannot_be_tested_without_the_log(exported, folder, tmp_path):
+    LOG[1:].to_csv(tmp_path / "other.csv", index=False)
+    other = exported("quota", suppliers=3, ratings=tmp_path / "other.csv")[1]
+
+    def traces(served, user):
+        recommender = Recommender(served)
+        recommender.add_ratings(user, {})
+        recommender.forget(user)
+        recommender.save_ledger(path := tmp_path / f"{served.parent.name}-{user}.json")
+        assert hashlib.sha256(user.encode()).hexdigest() not in path.read_text()
+        return path, set(json.loads(path.read_text())["forgotten"])
+
+    assert not traces(folder, "zoe")[1]
+    path, marks = traces(folder, USERS[0])
+    assert marks.isdisjoint(traces(other, USERS[0])[1])
+    with pytest.warns(UserWarning, match="forgotten users of another log"):
+        Recommender(other, path).save_ledger(path)
+    with warnings.catch_warnings(action="error"):
+        Recommender(other, path)
+        with pytest.raises(InputError, match="no user"):  # Another export of the same log knows the mark.
+            Recommender(exported("quota")[1], path).recommend(USERS[0])
+
+
+def test_a_save_removes_what_a_killed_one_left(folder, saved):
+    for leftover, name in ((".writing-a", saved.name), (".writing-b", "other.json")):
+        (saved.parent / leftover).mkdir()
+        (saved.parent / leftover / name).write_bytes(saved.read_bytes())
+    recommender = Recommender(folder, saved)
+    recommender.forget("zoe")
+    recommender.save_ledger(saved)
+    assert [path.name for path in saved.parent.rglob("*.json") if "zoe" in path.read_text()] == ["other.json"]
+
+
+def test_users_are_served_while_a_save_writes_the_ledger_as_it_was(folder, saved, monkeypatch):
+    recommender, write, served = Recommender(folder, saved), storage.Store.write, []
+    before = recommender.ratings()
+
+    def write_after_a_visit(*arguments):
+        thread = Thread(target=lambda: served.extend(play(recommender, "zoe", 2)))
+        thread.start()
+        thread.join(20)
+        assert len(served) == 2
+        write(*arguments)
+
+    monkeypatch.setattr(storage.Store, "write", write_after_a_visit)
+    recommender.save_ledger(saved)
+    again = Recommender(folder, saved)
+    assert again.ratings().equals(before)
+    assert again.exposure()["shown"].sum() == 6

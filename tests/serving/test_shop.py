@@ -19,6 +19,8 @@ SUPPLIERS = 6
 AT_ONCE = 5
 ARRIVAL_EVERY = 200  # visits
 LIFE = 3  # arrivals
+RANGE = 200  # items that arrive at once, near the end
+BOUND = 0.05
 
 
 class Shop:
@@ -66,6 +68,8 @@ class Shop:
                 user: recommender.recommend(user) for user, n in zip(users, lengths, strict=True) if step < n
             }
             for user, item in shown.items():
+                if self.rng.random() < 0.2:  # The page is loaded again.
+                    assert recommender.recommend(user) == item
                 has_left = step + 1 == lengths[users.index(user)] and self.rng.random() < 0.3
                 rating = None if has_left else self.rating(user, item)
                 if rating:
@@ -81,35 +85,52 @@ def megabytes():
 def test_a_shop_stays_fair_keeps_every_answer_and_learns_its_new_items(tmp_path):
     shop = Shop()
     files = {"ratings": shop.log, "groups": shop.suppliers}
-    keywords = {"horizon": 8, "visits": 6, "bound": 0.05}
-    run = train("price", "FairRec-Custom-Platform-v0", steps=1000, out=tmp_path / "run", **files, **keywords)
+    keywords = {"horizon": 8, "visits": 6, "bound": BOUND}
+    train("price", "FairRec-Custom-Platform-v0", steps=1000, out=tmp_path / "run", **files, **keywords)
     export_run(tmp_path / "run", tmp_path / "served", **files)
-    recommender = Recommender(tmp_path / "served", open_visits=100)
-    answers = {}
-    shown = Counter()
+
+    def restarted(earlier=None):
+        if earlier:
+            earlier.save_ledger(tmp_path / "ledger.json")
+        ledger = earlier and tmp_path / "ledger.json"
+        return Recommender(tmp_path / "served", ledger, open_visits=100, trial_showings=12)
+
+    recommender, answers, shown, mailed = restarted(), {}, Counter(), ()
+    unanswered = {}
+    new_range = [f"range{n}" for n in range(RANGE)]
     for visit in range(0, VISITS, AT_ONCE):
         if visit in (VISITS // 10, VISITS // 4, VISITS // 2):
-            recommender.save_ledger(tmp_path / "ledger.json")
-            recommender = Recommender(tmp_path / "served", tmp_path / "ledger.json", open_visits=100)
+            recommender = restarted(recommender)
         if visit == VISITS * 6 // 10:
             memory = megabytes()
         if visit % ARRIVAL_EVERY == 0:
             shop.change_catalogue(recommender, visit // ARRIVAL_EVERY)
+        if visit == VISITS * 8 // 10:
+            for n, item in enumerate(new_range):
+                shop.stock(item, 0)
+                recommender.add_item(item, f"s{n % SUPPLIERS}")
+        if visit in (VISITS * 8 // 10, VISITS * 9 // 10):
+            lists = recommender.lists(shop.users[:200], 5, exclude=mailed)
+            assert lists["item"].isin(new_range).mean() < 0.105
+            assert not pd.concat([lists, pd.DataFrame(mailed)]).duplicated(["user", "item"]).any()
+            shown.update((mailed := lists)["item"])
         for user, item, rating in shop.play_overlapping_visits(recommender, visit):
-            shown[item] += 1
+            shown[item] += unanswered.pop(user, None) != item  # A user who comes back finds the same item.
             if rating:
                 answers[user, item] = rating
+            else:
+                unanswered[user] = item
     growth = megabytes() - memory
-    recommender.save_ledger(tmp_path / "ledger.json")
-    recommender = Recommender(tmp_path / "served", tmp_path / "ledger.json")
+    recommender = restarted(recommender)
 
-    promised = run.evaluate().summary["disparity"]
     pairs = np.array([[shown[f"good{n}"], shown[f"bad{n}"]] for n in range(VISITS // ARRIVAL_EVERY)])
-    print(f"Disparity {disparity(recommender):.4f} for {promised:.4f}; {len(answers):,} answers")
+    print(f"Disparity {disparity(recommender):.4f}, cost {recommender.cost():.4f}; {len(answers):,} answers")
     print(f"Memory grew {growth:.1f} MB. Showings of each good and bad item: {pairs.tolist()}")
-    assert abs(disparity(recommender) - promised) < 0.05
+    assert disparity(recommender) <= recommender.cost() < BOUND + 0.015
+    assert recommender.exposure()["shown"].sum() == shown.total()
     assert recommender.ratings().set_index(["user", "item"])["rating"].to_dict() == answers
     assert recommender.exposure()["hits"].sum() == sum(rating >= 4 for rating in answers.values())
     # The answers take under 2 KB a visit. A visit that stayed open would take over ten times that.
     assert growth < 10 + 0.002 * 0.4 * VISITS
-    assert np.greater(*pairs.T).mean() > 0.9
+    assert pairs.min() > 0 and min(shown[item] for item in new_range) > 0
+    assert np.greater(*pairs[: len(pairs) * 8 // 10].T).mean() > 0.9  # The range slows the later trials.

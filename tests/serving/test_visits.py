@@ -130,6 +130,23 @@ def test_an_idle_visit_expires(exported, monkeypatch):
     now = [0]
     monkeypatch.setattr("fairrec_gym.serving.visits.monotonic", lambda: now[0])
     recommender = Recommender(exported("quota")[1], idle_seconds=60)
-    for now[0], shown in ((0, 1), (59, 1), (118, 1), (178, 2)):
-        recommender.recommend(USERS[0])
-        assert recommender.exposure()["shown"].sum() == shown
+    first, second = newcomers(recommender, 2)
+    for now[0], user, still_open in ((0, first, 1), (59, first, 1), (118, second, 2), (119, second, 1)):
+        recommender.recommend(user)
+        assert len(recommender._visits) == still_open
+
+
+@pytest.mark.parametrize("event", ["eviction", "restart", "ratings"])
+def test_a_page_that_is_loaded_again_has_the_same_item_and_counts_once(exported, tmp_path, event):
+    folder = exported("quota")[1]
+    recommender = Recommender(folder, open_visits=5 if event == "eviction" else 100)
+    awaited = {user: recommender.recommend(user) for user in newcomers(recommender, 12)}
+    if event == "restart":
+        recommender.save_ledger(tmp_path / "ledger.json")
+        recommender = Recommender(folder, tmp_path / "ledger.json")
+    if event == "ratings":
+        newcomers(recommender, 12)
+    assert {user: recommender.recommend(user) for user in awaited} == awaited
+    for user, item in awaited.items():
+        recommender.answer(user, item, 5)
+    assert recommender.exposure()[["shown", "hits"]].sum().tolist() == [12, 12]

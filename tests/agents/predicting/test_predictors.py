@@ -66,11 +66,11 @@ def test_a_new_user_with_a_known_users_ratings_is_scored_like_them(name):
 
 
 @pytest.mark.parametrize("name", ["visible", "learned"])
-def test_a_new_item_starts_at_the_top_and_follows_its_answers(name):
+def test_a_new_item_starts_as_an_average_one_and_follows_its_answers(name):
     predictor, users = fitted(name), np.arange(3)
     before = predictor.predict(users)
-    predictor.add_item()
-    assert predictor.predict(users) == pytest.approx(np.c_[before, before.max(1)])
+    predictor.add_items(61)
+    assert predictor.predict(users) == pytest.approx(np.c_[before, before.mean(1)])
     for _ in range(500):
         predictor.add_answer(60, 2.0)
     assert predictor.predict(users)[:, 60] / predictor.scale == pytest.approx(-0.5, abs=0.03)
