@@ -59,6 +59,7 @@ nav:
       - environments/datasets.md
   - Agents:
       - agents/index.md
+      - agents/generalist.md
       - agents/predictors.md
       - agents/references.md
       - agents/fair-rankers.md
