@@ -21,7 +21,7 @@ from fairrec_gym.testing import check_agent
 from tests.logs import synthetic
 
 SLATE, PLATFORM = synthetic("-Slate"), synthetic("-Platform")
-REFUSED = ["maskable-ppo", "candidate-dqn", "planner", "ceiling", "bc", "cql"]
+REFUSED = ["generalist", "maskable-ppo", "candidate-dqn", "planner", "ceiling", "bc", "cql"]
 RANKERS = ["fairco", "p-mmf", "frank-wolfe"]
 # By their defaults these start near where they end, and so short a run gains less than its noise.
 WITH_ROOM_TO_LEARN = {

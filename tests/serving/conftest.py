@@ -32,7 +32,7 @@ def exported(tmp_path_factory):
             defaults["visits"] = 5
         groups = {"groups": {item: f"s{n % suppliers}" for n, item in enumerate(ITEMS)}} if suppliers else {}
         # By default, one update. The first that candidate-ppo makes is at its last learning rate, of 0.
-        steps = {"linucb": 256, "candidate-ppo": 32}.get(agent, steps)
+        steps = {"linucb": 256, "candidate-ppo": 32, "generalist": 64}.get(agent, steps)
         env_id = f"FairRec-Custom{task}-v0"
         run = train(agent, env_id, steps=steps, options=options, out=folder, **defaults | groups | keywords)
         with pytest.MonkeyPatch.context() as patch:
