@@ -31,7 +31,8 @@ _STRETCH = 32  # steps that are replayed in a row, so that they share the values
 _LOOKAHEAD = 16
 # Lambda for the advantages that are learned, for the values, and for the returns that test the former.
 _LAMBDAS = torch.tensor([0.5, 0.75, 1.0])
-_SHARPNESS = 1.5, 6.0  # of the softmax over standardised scores, at the start and the end of training
+_SHARPNESS = 1.2, 4.0  # of the softmax over standardised scores, at the start and the end of training
+_OUTLIER = 8.0  # units of reward; a larger error is left to foresight
 _PRIOR_EVIDENCE = 3.0  # for full trust
 
 
@@ -202,7 +203,7 @@ class Learner:
         return Samples(*(part.flatten(0, 1) for part in parts))
 
     def batches(self) -> Iterator[Samples]:
-        stretches = 8 * _UPDATES * self.rows // 16
+        stretches = _UPDATES * self.rows // 2  # so that a batch has 16 steps for each environment
         oldest, newest = max(self.time + 1 - self.capacity, 0), self.time + 1 - _STRETCH - _LOOKAHEAD
         starts = torch.randint(oldest, newest + 1, (stretches,), generator=self.generator)
         samples = self.samples(starts, torch.arange(stretches) % self.rows, _STRETCH)
@@ -217,15 +218,15 @@ class Learner:
     def update(self, batch: Samples) -> None:
         network = self.network
         reward, lead_now, lead_later = self.predictions(batch)
-        luck = (batch.rewards - reward.detach()).clamp(-2, 2)
-        # A group lasso keeps foresight and values to the few inputs that matter. Others would only add noise.
-        inputs_used = network.hidden.weight[_UNITS:].norm(dim=0).sum()
-        inputs_used = inputs_used + 0.1 * network.value.get_parameter("0.weight").norm(dim=0).sum()
+        luck = (batch.rewards - reward.detach()).clamp(-_OUTLIER, _OUTLIER)
+        # A group lasso keeps each part to the inputs that matter, and most of all the noisy foresight.
+        now, later = network.hidden.weight.unflatten(0, (2, _UNITS)).norm(dim=1).sum(1)
+        value = network.value.get_parameter("0.weight").norm(dim=0).sum()
         loss = (
-            2 * huber_loss(reward, batch.rewards, delta=2)
+            2 * huber_loss(reward, batch.rewards, delta=_OUTLIER)
             + 2 * huber_loss(lead_later, batch.advantages - luck - lead_now)
             + mse_loss(network.value(batch.situations)[:, 0], batch.values)
-            + self.options.sparsity * inputs_used
+            + self.options.sparsity * (later + 0.1 * (now + value))
         )
         self.optimiser.zero_grad()
         loss.backward()
