@@ -71,3 +71,21 @@ def _usual_changes(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 PRESETS = {id_: preset for name, keywords in TASKS.items() for id_, preset in presets(name, keywords).items()}
 PRESETS |= presets("Popularity", TASKS["Popularity"] | {"fairness_term": "cost"}, version=1)
+
+# For each family of the suite, a data set whose answers are real, and another. The synthetic log is a trial.
+SUITE_DATA = {
+    "Platform": ("KuaiRec", "XWines"),
+    "Engagement": ("Jester", "ML1M"),
+    "Launch": ("KuaiRec", "ML1M"),
+    "Floors": ("Jester", "XWines"),
+}
+# The other families' own fairness terms are order-free.
+_IN_SUITE: dict[str, dict] = {"Engagement": {"fairness_term": "cost"}, "Launch": {"test_episodes": 64}}
+SUITE_PRESETS = {
+    id_: PRESETS[f"FairRec-{data}-{family}-v0"]
+    | {"env_id": id_, "action": "candidate", "observe_items": False}
+    | _IN_SUITE.get(family, {})
+    for family, sets in SUITE_DATA.items()
+    for data in (*sets, "Synthetic")
+    for id_ in [f"FairRecSuite/{data}-{family}-v0"]
+}

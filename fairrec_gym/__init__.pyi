@@ -17,6 +17,7 @@ from .envs.ids import register_task as register_task
 from .envs.sb3 import make_sb3_vec as make_sb3_vec
 from .envs.scenario import visible as visible
 from .errors import InputError as InputError
+from .experiments.suite import suite as suite
 from .harness.agent import Agent as Agent
 from .harness.evaluate import evaluate as evaluate
 from .harness.predictor import Predictor as Predictor

@@ -62,9 +62,9 @@ def importable_name(kind: str, part: object) -> str:
 
 
 def current_name(kind: str, part: object) -> str:
-    """`importable_name`, for a class that must be the one that its name now stands for."""
+    """`importable_name`, for a class or function that must be the one that its name now stands for."""
     name = importable_name(kind, part)
-    if isinstance(part, type) and user_code.is_scripts(name) and resolve_name(name) is not part:
+    if callable(part) and user_code.is_scripts(name) and resolve_name(name) is not part:
         raise InputError(f"{name} has since been defined again. Give each version its own name.")
     return name
 

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from fairrec_gym.cli.bench import bench, rank, report, reproduce_a2fair, reproduce_ile
+from fairrec_gym.cli.bench import bench, rank, report, reproduce_a2fair, reproduce_ile, suite
 from fairrec_gym.cli.runs import collect, estimate, evaluate, export, recommend, train
 from fairrec_gym.cli.worlds import audit, inspect
 from fairrec_gym.errors import InputError
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 reproduce = typer.Typer(help="A paper's tables and figures, beside ours.", no_args_is_help=True)
 app.add_typer(reproduce, name="reproduce")
+app.command()(suite)
 for command in (train, evaluate, recommend, export, bench, report, collect, estimate, inspect, audit, rank):
     app.command()(command)
 reproduce.command("a2fair")(reproduce_a2fair)

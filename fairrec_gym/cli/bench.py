@@ -1,4 +1,4 @@
-"""The commands that compare agents or methods: `bench`, `report`, `rank` and `reproduce`."""
+"""The commands that compare agents or methods: `suite`, `bench`, `report`, `rank` and `reproduce`."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -24,8 +24,11 @@ from fairrec_gym.ranking.settings import Hyperparameters
 
 Out = Annotated[Path, Option(metavar="DIR", help="For the results. Finished runs here are kept.")]
 Seeds = Annotated[int, Option(help="How many worlds. Run s has seed s and plays world s.")]
+Worlds = Annotated[int | None, Option(help="How many worlds: by default 6, or 3 with --dev.")]
 Workers = Annotated[int | None, Option(help="How many runs go at once; one for each core by default.")]
 RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Send the runs to this Ray cluster.")]
+Dev = Annotated[bool, Option("--dev", help="Play the validation users of worlds 100 to 102, to tune on.")]
+Options = Annotated[list[str] | None, Option(metavar="AGENT.KEY=VALUE", help="One agent's. Repeatable.")]
 Metrics = Annotated[
     str, Option(metavar="A,B", help="The columns of leaderboard.md and .tex, such as return,lead,gini.")
 ]
@@ -45,6 +48,36 @@ Epochs = Annotated[
 ]
 
 
+def suite(
+    entrants: Annotated[list[str], Argument(help="module:train, an SB3 module:Class, or our names.")],
+    out: Out = Path("runs/suite"),
+    option: Options = None,
+    steps: Annotated[int, Option(help="The budget of each run.")] = 100_000,
+    seeds: Worlds = None,
+    dev: Dev = False,
+    data: Annotated[str, Option(help="real, or synthetic for a trial that needs no download.")] = "real",
+    workers: Workers = None,
+    ray: RayAddress = None,
+) -> None:
+    """Score RL algorithms on eight environments, beside the published entrants."""
+    from fairrec_gym.experiments.suite import suite as run
+
+    done = run(
+        listed(entrants),
+        out=out,
+        steps=steps,
+        seeds=seeds,
+        dev=dev,
+        data=data,
+        options=_by_agent(option or []),
+        workers=workers,
+        ray=ray,
+        fresh_imports=True,
+    )
+    print_tables(done.tables())
+    _finish(done.failures, f"Report: {done.folder / 'report.html'}", False)
+
+
 def bench(
     env: Annotated[list[str], Option(metavar="ID[,ID]", help="An environment. Repeatable.")],
     out: Out,
@@ -55,12 +88,11 @@ def bench(
             help="Names, module:Class, LABEL=either, or all. By default our main agents; quota always.",
         ),
     ] = None,
-    seeds: Seeds = 6,
+    seeds: Worlds = None,
     steps: Budget = None,
+    dev: Dev = False,
     keywords: Keywords = None,
-    option: Annotated[
-        list[str] | None, Option(metavar="AGENT.KEY=VALUE", help="An option of one agent. Repeatable.")
-    ] = None,
+    option: Options = None,
     vary: Annotated[
         list[str] | None,
         Option(metavar="[AGENT.]KEY=A,B", help="A row for each value of an option or keyword. Repeatable."),
@@ -97,6 +129,7 @@ def bench(
         out=out,
         seeds=seeds,
         steps=steps,
+        dev=dev,
         options=_by_agent(option or []),
         fairness_weights=parse_values(fairness_weights),
         vary=_varied(vary or []),

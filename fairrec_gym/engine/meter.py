@@ -110,7 +110,7 @@ class Meter:
         if steps > self._limit:
             self._refuse(
                 f"The agent took {steps:,} steps of a budget of {self._budget:,}. Every environment's steps "
-                "count: stop when training.steps_taken reaches training.steps, or raise the budget."
+                "count: stop when their sum reaches the budget, or raise it."
             )
 
     def _counts_of(self, process: int) -> memoryview:

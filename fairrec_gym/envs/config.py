@@ -33,7 +33,7 @@ FIXED_BY_ID = ("env_id", "dataset", "task")
 RESERVED = {
     *("agent", "agents", "autoreset_mode", "device", "envs", "fairness_weights", "num_envs", "options"),
     *("out", "overwrite", "path", "ray", "render_mode", "seed", "seeds", "steps", "subject", "workers"),
-    *("against", "fresh_imports", "keep_weights", "latex_columns", "metrics", "published", "vary"),
+    *("against", "dev", "fresh_imports", "keep_weights", "latex_columns", "metrics", "published", "vary"),
 }
 
 

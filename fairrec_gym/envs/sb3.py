@@ -14,10 +14,32 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.world.visible import Visible
 
 
-class FairRecVecEnv(ManyEpisodes, VecEnv):
-    """A finished episode's info also holds `episode`, as under SB3's `Monitor`."""
+class PlainVecEnv(VecEnv):
+    """One object that stands for all its rows."""
 
     render_mode = None
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        setattr(self, attr_name, value)
+
+    def env_method(self, name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object) -> list:
+        raise AttributeError(name)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+
+class FairRecVecEnv(ManyEpisodes, PlainVecEnv):
+    """A finished episode's info also holds `episode`, as under SB3's `Monitor`."""
 
     def __init__(self, scenario: Scenario, num_envs: int) -> None:
         self.batch, self.origin = Batch(scenario.world, num_envs), scenario.origin
@@ -33,9 +55,6 @@ class FairRecVecEnv(ManyEpisodes, VecEnv):
         self._reset_options()
         self.reset_infos = [{"user": user} for user in self.batch.user_ids().tolist()]
         return self.batch.observe()
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
         steps = self.batch.step(self._actions)
@@ -54,18 +73,9 @@ class FairRecVecEnv(ManyEpisodes, VecEnv):
         """For `reset`, and for methods that give one result for each row, as `action_masks` does."""
         return self._call_rows(method_name, list(self._get_indices(indices)), *args, **kwargs)
 
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list:
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
-
-    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
-        setattr(self, attr_name, value)
-
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """Without a `Monitor`, `evaluate_policy` would add up rewards that wrappers have changed."""
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
-
-    def close(self) -> None:
-        """Nothing is held open."""
 
     def _finish(self, ended: np.ndarray, slates: np.ndarray, infos: list[dict]) -> None:
         last = self.batch.observe_flat()[ended]

@@ -1,6 +1,6 @@
 """`fairrec bench`: agents x environments x seeds, and the tables and report of all that a folder holds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +13,8 @@ from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError, check_choice
-from fairrec_gym.experiments.entrants import Agents, Vary, entrants, settings, with_ours
-from fairrec_gym.experiments.plan import Entrant, Job, Plan
+from fairrec_gym.experiments.entrants import Agents, Options, Vary, entrants, settings, with_ours
+from fairrec_gym.experiments.plan import Entrant, Job, Plan, worlds_of
 from fairrec_gym.experiments.published import Published
 from fairrec_gym.experiments.report.files import BENCH_FILES, REPORT, write_bench_files
 from fairrec_gym.experiments.report.leaderboard import REFERENCE
@@ -41,9 +41,10 @@ def bench(
     agents: Agents | None = None,
     *,
     out: Path | str,
-    seeds: int = 6,
+    seeds: int | None = None,
     steps: int | None = None,
-    options: Mapping[Any, Mapping[str, object]] | None = None,
+    dev: bool = False,
+    options: Options | None = None,
     fairness_weights: Sequence[float] = (),
     vary: Vary | None = None,
     published: bool = False,
@@ -67,8 +68,9 @@ def bench(
             from labels. `quota` is always added. By default our main agents; "all"
             stands for every one that can play.
         out: The folder for the runs and results.
-        seeds: The number of worlds.
+        seeds: The number of worlds: by default 6, or 3 with `dev`.
         steps: Each agent's budget of training steps. By default it is the task's.
+        dev: Scores the validation users of worlds from 100 on, which is the place to choose a setting.
         options: For each label, the options of its constructor, and the keywords that it may choose itself.
         fairness_weights: Short for `vary={"fairness_weight": [None, ...]}`.
         vary: The values of each `LABEL.option` or keyword that is to have a row for each.
@@ -88,10 +90,13 @@ def bench(
     folder = SweepFolder(out, "bench", (*BENCH_FILES, WEIGHTS, USER_GROUPS))
     layout = Layout(metrics, latex_columns, against)
     check_workers(workers, ray, device)
+    if dev and published:
+        raise InputError("The published rows are of test users. Leave out published, or dev.")
     ids = dict.fromkeys(preset(env)["env_id"] for env in ([envs] if isinstance(envs, str) else envs))
     task = _common_task(list(ids))
     _check_metrics(metrics, folder, ids)
     steps = task.training_steps if steps is None else steps
+    seeds = len(worlds_of(dev)) if seeds is None else seeds
     people = keywords.pop("user_groups", None)
     vary = _in_full(vary or {}, keywords, fairness_weights)
     varied = settings(vary, keywords)
@@ -99,7 +104,7 @@ def bench(
     asked = [agents] if isinstance(agents, str | type) else agents or ()
     unnamed = set(online_agents(task)).difference(asked)
     plan = Plan(
-        list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports
+        list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports, dev
     )
     with plan.running():
         jobs = plan.jobs()

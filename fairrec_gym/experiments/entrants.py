@@ -1,8 +1,9 @@
 """From the agents, labels and variations that a user names to the rows of a leaderboard."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from fairrec_gym import Agent, InputError, Task
 from fairrec_gym.experiments.plan import Entrant
@@ -14,7 +15,9 @@ from fairrec_gym.plugins import current_name, name_of
 from fairrec_gym.records.benchmark_run import Values
 from fairrec_gym.settings import PlaySettings
 
-Agents = str | type | Sequence[str | type] | Mapping[str, str | type]
+Named = str | Callable[..., object]  # a name, or the class or function itself
+Agents = Named | Sequence[Named] | Mapping[str, Named]
+Options = Mapping[Any, Mapping[str, object]]  # by label, or by what has no label but its name
 Vary = Mapping[str, Sequence[object]]
 
 ALL = "all"  # every agent of ours that needs no logged data set
@@ -27,25 +30,19 @@ def with_ours(agents: Agents | None, task: type[Task] = Task) -> Agents:
         return agents
     if agents is None:
         return main_agents(task)
-    named = [agents] if isinstance(agents, str | type) else agents
+    named = [agents] if isinstance(agents, str) or callable(agents) else agents
     return [agent for name in named for agent in (online_agents(task) if name == ALL else [name])]
 
 
-def entrants(
-    agents: Agents, options: Mapping[str | type, Mapping[str, object]], vary: Vary, task: type[Task] = Task
-) -> list[Entrant]:
+def entrants(agents: Agents, options: Options, vary: Vary, task: type[Task] = Task) -> list[Entrant]:
     """One for each label, and for each value of its varied options. The reference is always among them."""
-    labelled = _labelled(agents, task)
-    by_label = {name_of(agent).removeprefix(_SCRIPT): dict(own) for agent, own in options.items()}
+    labelled = by_labels(agents, agents_of(task), [task.reference_agent])
     varied: dict[str, dict[str, Sequence[object]]] = {}  # by label, and then by option
     for target, values in vary.items():
         if "." in target:
             label, name = target.rsplit(".", 1)
             varied.setdefault(label, {})[name] = values
-    if strangers := sorted({*by_label, *varied} - labelled.keys()):
-        raise InputError(
-            f"There are options for {strangers[0]!r}, but the agents are: {', '.join(labelled)}."
-        )
+    by_label = options_by_label({**{label: {} for label in varied}, **options}, labelled)
     found = []
     for label, agent in labelled.items():
         cls = agent_class(agent, task)
@@ -81,18 +78,26 @@ def _each(name: str, values: Sequence[object], fixed: Mapping[str, object]) -> l
     return list({variant_text(variant): variant for variant in variants}.values())
 
 
-def _labelled(agents: Agents, task: type[Task]) -> dict[str, str]:
+def options_by_label(options: Options, labels: Collection[str]) -> dict[str, Values]:
+    by_label = {name_of(agent).removeprefix(_SCRIPT): dict(own) for agent, own in options.items()}
+    if strangers := sorted(by_label.keys() - labels):
+        raise InputError(f"There are options for {strangers[0]!r}, but the agents are: {', '.join(labels)}.")
+    return by_label
+
+
+def by_labels(agents: Agents, ours: Collection[str], always: Sequence[str] = ()) -> dict[str, str]:
+    """Each agent's name. A label that is one of `ours` must mean that agent."""
     if isinstance(agents, Mapping):
         pairs = [(str(label), current_name("agent", agent)) for label, agent in agents.items()]
     else:
-        given = [agents] if isinstance(agents, str | type) else agents
+        given = [agents] if isinstance(agents, str) or callable(agents) else agents
         words = [current_name("agent", agent).split("=", 1) for agent in given]
         pairs = [(parts[0].strip().removeprefix(_SCRIPT), parts[-1].strip()) for parts in words]
     labelled: dict[str, str] = {}
-    for label, agent in (*pairs, (task.reference_agent, task.reference_agent)):
+    for label, agent in (*pairs, *zip(always, always, strict=True)):
         if not label or not label.isprintable():
             raise InputError(f"{label!r} cannot label a row. Write LABEL=AGENT, with a label of one line.")
-        if label in agents_of(task) and label != agent:
+        if label in ours and label != agent:
             raise InputError(
                 f"{label} is one of our agents, so it cannot label {agent}. Choose another label."
             )

@@ -14,7 +14,7 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import check_whole
 from fairrec_gym.experiments import loaded_code
 from fairrec_gym.harness.registry import agent_class, build_agent, refusal, results_version, wanted_keywords
-from fairrec_gym.harness.runs import as_json
+from fairrec_gym.harness.runs import as_json, named_part
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.plugins import Role
 from fairrec_gym.progress import progress_bar
@@ -72,8 +72,7 @@ class Plan:
     keeps_weights: bool = False
     optional: Collection[str] = ()  # labels that are left out where they refuse to play
     fresh_imports: bool = False  # whether a user's modules, imported anew, are what the caller means
-    first_world: int = 0  # The others follow it.
-    scored_users: str = "test"
+    dev: bool = False
 
     def __post_init__(self) -> None:
         check_whole("seeds", self.seeds, 1, 1000)
@@ -100,6 +99,14 @@ class Plan:
                 cls = agent_class(entrant.agent, task_of(env))
                 config = Settings.of(env, **wanted_keywords(cls, keywords, entrant.options))
                 user_code.check_as_imported(self._code[entrant.label] | config.code())
+
+    @property
+    def first_world(self) -> int:
+        return worlds_of(self.dev)[0]
+
+    @property
+    def scored_users(self) -> str:
+        return "validation" if self.dev else "test"
 
     @cached_property
     def _code(self) -> dict[str, user_code.Digests]:
@@ -201,9 +208,14 @@ class Plan:
         )
 
 
+def worlds_of(dev: bool) -> range:
+    """By default. Settings are chosen in worlds that no table of results is made in."""
+    return range(100, 103) if dev else range(6)
+
+
 def users_classes(agent: str, options: Mapping[str, object]) -> list[str]:
-    """The `module:Class` of the agent and of its predictor, unless they are ours."""
-    names = agent, plugins.importable_name("predictor", options.get("predictor") or "")
+    """The `module:Class` of the agent and of the part that its options name, unless they are ours."""
+    names = agent, plugins.importable_name("predictor", named_part(options))
     return [name for name in names if ":" in name and not user_code.is_ours(name)]
 
 

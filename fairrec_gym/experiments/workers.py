@@ -38,7 +38,7 @@ from fairrec_gym.experiments.report.rows import EFFORT
 from fairrec_gym.harness import training
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.result import per_user
-from fairrec_gym.harness.runs import agent_code, predictor_code, train_in
+from fairrec_gym.harness.runs import agent_code, part_code, train_in
 from fairrec_gym.records import user_code
 from fairrec_gym.records.benchmark_run import BenchmarkRun, Columns
 
@@ -84,7 +84,7 @@ def _run(job: Job, world: World | None) -> BenchmarkRun:
     plugins.search_working_folder()
     config = Settings.from_keywords(job.keywords)
     agent_class(key.agent, config.task)
-    code = key.code if job.runs_here else agent_code(key.agent) | predictor_code(options)
+    code = key.code if job.runs_here else agent_code(key.agent) | part_code(options)
     if edited := user_code.changed(key.code, code | config.code()):
         raise InputError(f"{edited} is not what it was when the sweep began. Start the sweep again.")
     scenario = Scenario.load(config) if world is None else Scenario.in_world(config, world)

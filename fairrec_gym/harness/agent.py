@@ -42,6 +42,7 @@ class Agent:
     env_settings: ClassVar[dict[str, Any]] = {"action": "item"}
     reads_hidden: ClassVar[bool] = False
     no_slates: ClassVar[str | None] = None
+    has_checkpoints: ClassVar[bool] = True  # If not, it is never validated or saved, as in the suite.
     updates: int | None = None
     form_options: Mapping[str, object] = {}
 

@@ -130,7 +130,7 @@ def train_in(
     versions = {"fairrec-gym": __version__, "python": platform.python_version()}
     record = RunRecord(
         agent=name,
-        agent_code=agent_code(name) | predictor_code(options),
+        agent_code=agent_code(name) | part_code(options),
         options=as_json(options, "A saved run's options") if out is not None else {},
         env=scenario.config.env_id,
         world=origin.fingerprint,
@@ -172,7 +172,7 @@ def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto
         raise InputError(f"The run in {folder.path} failed, and has no score. {record.failure}")
     scenario = Scenario.matching(record.origin, env_id, **keywords)
     cls = agent_class(record.agent, scenario.config.task)
-    code = agent_code(record.agent) | predictor_code(record.options)
+    code = agent_code(record.agent) | part_code(record.options)
     edited = record.agent_code and user_code.changed(record.agent_code, code)
     refusal = InputError(
         f"The run in {folder.path} was trained with another version of {edited}. Put that version back, or "
@@ -195,10 +195,15 @@ def agent_code(name: str) -> user_code.Digests:
     return user_code.digests(name) if ":" in name else {}
 
 
-def predictor_code(options: Mapping[str, Any]) -> user_code.Digests:
-    """Of the predictor that an agent's options name, if it is the user's own."""
+def part_code(options: Mapping[str, Any]) -> user_code.Digests:
+    """Of what an agent's options name, if it is the user's own."""
     plugins.search_working_folder()
-    return agent_code(plugins.name_of(options.get("predictor") or ""))
+    return agent_code(plugins.name_of(named_part(options)))
+
+
+def named_part(options: Mapping[str, object]) -> object:
+    """An agent's predictor, or the function that it stands for in the suite."""
+    return options.get("predictor") or options.get("suite_entrant") or ""
 
 
 def as_json(options: Mapping[str, object], whose: str) -> Document:

@@ -153,7 +153,8 @@ class Supervisor:
                 raise
             record.finished = True
             self._write()
-        folder.load_into(self._agent, record)
+        if self._agent.has_checkpoints:
+            folder.load_into(self._agent, record)
         return self._agent
 
     def validate(self, make_policy: Callable[[], Policy]) -> dict[str, float]:
@@ -190,6 +191,7 @@ class Supervisor:
             total, count = sums.get(end, (0.0, 0))
             sums[end] = total + float(value), count + 1
         # The last check waits for `learn` to return, since an update may follow the last step.
+        may_checkpoint &= self._agent.has_checkpoints
         if may_checkpoint and self._tenths_checked < (tenths := taken * _CHECKS // budget) < _CHECKS:
             # A run that is cut short is scored at one of these checkpoints.
             if self._is_saved and not self._tenths_checked:
@@ -206,6 +208,8 @@ class Supervisor:
             agent.learn(Training(self._scenario, record.steps, record.seed, self._meter, self))
         finally:
             self._meter.check()  # A refusal in a subprocess may show here as a broken pipe, or not at all.
+        if not agent.has_checkpoints:
+            return
         self._checkpoint()
         if self._is_saved or learns(agent):
             check_saved(agent, self._build, self._validation)

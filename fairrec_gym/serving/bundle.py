@@ -15,7 +15,7 @@ from fairrec_gym import Agent, InputError, Offers, Visible, __version__, plugins
 from fairrec_gym.data.ratings import Ratings, Scale, Vocabulary
 from fairrec_gym.harness.independence import global_draws_undone
 from fairrec_gym.harness.registry import agent_class, build_on
-from fairrec_gym.harness.runs import agent_code, predictor_code
+from fairrec_gym.harness.runs import agent_code, part_code
 from fairrec_gym.records import storage, user_code
 from fairrec_gym.records.digests import checksums
 from fairrec_gym.records.formats import SERVED, SERVED_NAMES, Origin, ServedNames, ServedRecord
@@ -141,4 +141,4 @@ def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visibl
 
 def _code(agent: str, options: dict[str, object], visible: Visible) -> user_code.Digests:
     """The digests of those parts that are a user's own."""
-    return agent_code(agent) | agent_code(visible.settings["task"]) | predictor_code(options)
+    return agent_code(agent) | agent_code(visible.settings["task"]) | part_code(options)

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 USUAL_LIVE_ITEMS = 32
 _STRETCHES = 16
 # The best agents differ by little. Validation is played in every trial of a search, and so is shorter.
-TEST_EPISODES = 256
 VALIDATION_EPISODES = 128
 # The observation's parts for each slot, in the order of `slot_features`.
 SLOT_FEATURES = (
@@ -304,6 +303,7 @@ class Launch(Task):
     live_items: Annotated[int, Between(2, 1000)] | None = None
     arrival_every: Annotated[int, Between(1, 1000)] = 4
     visits: Annotated[int, Between(1, 10_000)] = 512
+    test_episodes: Annotated[int, Between(1, 10_000)] = 256
     mechanics = (NewItems, EpisodeLog)
     own_candidates = True
     new_item_server = ServedSlots
@@ -322,7 +322,7 @@ class Launch(Task):
     def schedule(self) -> ShuffledCycle:
         """No repeat needs to be barred, since an item has retired before a user returns."""
         return ShuffledCycle(
-            self.visits, TEST_EPISODES, validation_episodes=VALIDATION_EPISODES, repeats=True
+            self.visits, self.test_episodes, validation_episodes=VALIDATION_EPISODES, repeats=True
         )
 
     def progress(self, steps: "pd.DataFrame") -> "pd.DataFrame":

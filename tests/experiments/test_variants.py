@@ -176,8 +176,8 @@ def test_a_varied_bound_draws_what_fairness_costs(swept, tmp_path, monkeypatch):
 
 def test_a_plan_may_score_validation_users_of_later_worlds(tmp_path, monkeypatch):
     in_this_process(monkeypatch)
-    plan = Plan([ENV], [Entrant("mf", "mf")], 1, STEPS, write_market(tmp_path), first_world=100)
-    dev, folder = replace(plan, scored_users="validation"), SweepFolder(tmp_path / "out", "bench", ())
+    plan = Plan([ENV], [Entrant("mf", "mf")], 1, STEPS, write_market(tmp_path))
+    dev, folder = replace(plan, dev=True), SweepFolder(tmp_path / "out", "bench", ())
     assert not complete(folder, dev, dev.jobs(), 1, None)
     (run,) = folder.records()
     trained = fairrec_gym.train("mf", ENV, steps=STEPS, seed=100, world_seed=100, **plan.keywords)

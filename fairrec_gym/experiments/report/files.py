@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairrec_gym.data.user_groups import UserGroups
-from fairrec_gym.experiments.report.drawing import plain_look
+from fairrec_gym.experiments.report.drawing import Plot, plain_look
 from fairrec_gym.experiments.report.leaderboard import leaderboards
 from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
 from fairrec_gym.experiments.report.page import Section, report_page, sections
@@ -61,10 +61,14 @@ def write_bench_files(
 
 
 def write_figures(folder: Path, section: Section) -> None:
-    own = folder / ".".join(storage.file_name(part) for part in section.board.place if part)
     with plain_look():
-        for name, plot in section.plots.items():
-            stem = storage.file_name(name)
-            storage.write_csv(own / f"{stem}.csv", plot.data)
-            for kind in ("pdf", "png"):
-                storage.write(own / f"{stem}.{kind}", plot.saved(kind))
+        name = ".".join(storage.file_name(part) for part in section.board.place if part)
+        write_plots(folder / name, section.plots)
+
+
+def write_plots(folder: Path, plots: Mapping[str, Plot]) -> None:
+    for name, plot in plots.items():
+        stem = storage.file_name(name)
+        storage.write_csv(folder / f"{stem}.csv", plot.data)
+        for kind in ("pdf", "png"):
+            storage.write(folder / f"{stem}.{kind}", plot.saved(kind))

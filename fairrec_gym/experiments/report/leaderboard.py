@@ -75,7 +75,9 @@ class Leaderboard:
         self.place = self.env, self.setting
         name, _, value = self.setting.partition("=")
         self.title = f"{self.env}, {name.replace('_', ' ')} {value}" if self.setting else self.env
-        self.is_synthetic = self.env.startswith("FairRec-Synthetic-")
+        self.is_dev = self.has("dev")
+        self.title += " (validation users)" * self.is_dev
+        self.is_synthetic = self.env.startswith(("FairRec-Synthetic-", "FairRecSuite/Synthetic-"))
         if self.is_synthetic:  # Even its logged answers are made up.
             self.rows = rows.drop(columns="real_share", errors="ignore")
 

@@ -126,7 +126,9 @@ def _cautions(board: Leaderboard, agents: list[str]) -> list[str]:
     rows = board.rows
     missed = [agent for agent in agents if agent in board.marked("missed_bound")]
     notes = {
-        f"Ranked by precision under a bound of {board.bound} on cost. Agents whose mean cost on test users "
+        "This table is for choosing settings, and is no result: its users are validation users, on whom "
+        "rules were tuned and checkpoints chosen.": board.is_dev,
+        f"Ranked by precision under a bound of {board.bound} on cost. Agents whose mean cost "
         "is higher are listed after the others.": board.bound is not None,
         f"In at least one world, these could not keep the bound on validation users: {', '.join(missed)}.": (
             missed

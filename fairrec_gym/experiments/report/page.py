@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec_gym.data.user_groups import UserGroups
+from fairrec_gym.experiments.plan import worlds_of
 from fairrec_gym.experiments.report import leaderboard_tables, plots
 from fairrec_gym.experiments.report.drawing import Plot, plain_look
 from fairrec_gym.experiments.report.leaderboard import (
@@ -88,7 +89,8 @@ def repeat_command(runs: Sequence[BenchmarkRun], settings: Sequence[str], agains
     """`runs` are of one environment and setting, and `settings` are that environment's varied ones."""
     key = runs[0].key
     given = {name: value for run in runs for name, value in run.given.items()}
-    seeds = 1 + max(run.key.seed for run in runs)
+    is_dev = key.scored_users == "validation"
+    seeds = 1 + max(run.key.seed for run in runs) - worlds_of(is_dev)[0]
     agents: dict[str, str] = {}  # the words of --agents
     options: Values = {}
     varied: dict[str, dict[str, None]] = {}
@@ -107,7 +109,7 @@ def repeat_command(runs: Sequence[BenchmarkRun], settings: Sequence[str], agains
     module = key.keywords["task"].rpartition(":")[0]  # A user's task is registered by importing it.
     env = f"{module}:{key.env}" if module else key.env
     words = ["fairrec", "bench", "--env", env, "--agents", ",".join(agents.values())]
-    words += ["--seeds", str(seeds), "--steps", str(key.steps)]
+    words += ["--seeds", str(seeds), "--steps", str(key.steps), *["--dev"] * is_dev]
     for name, value in given.items():
         words += ["--set", f"{name}={typed(value)}"]
     for target, value in options.items():
@@ -140,7 +142,7 @@ def settings_table(runs: Sequence[BenchmarkRun]) -> Table:
     return Table("Settings and versions", ["Setting", "Value"], list(rows.items()), labels=2)
 
 
-def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: int) -> str:
+def template(name: str) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fairrec_gym.experiments.report", "."),
         autoescape=True,
@@ -151,8 +153,11 @@ def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: 
     templates.globals["tables"] = leaderboard_tables
     makers = (repeat_command, settings_table, exposure_shares, within_groups, sample_table, plots.curve_table)
     templates.filters.update({maker.__name__: maker for maker in makers})
-    shown = [section for section in sections if section.is_main]
-    page = templates.get_template("page.html.jinja")
+    return templates.get_template(name)
+
+
+def report_page(sections: Sequence[Section], failures: Mapping[str, str], runs: int) -> str:
+    shown, page = [section for section in sections if section.is_main], template("page.html.jinja")
     with plain_look():
         return page.render(sections=shown, failures=failures, runs=runs, named_groups=plots.NAMED_GROUPS)
 

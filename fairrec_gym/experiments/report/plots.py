@@ -246,7 +246,7 @@ def precision_by_eta(board: Leaderboard) -> Plot:
     for agent in board.agents:
         means = [board.estimate(agent, tercile).mean for tercile in TERCILES]
         axes.plot(["Lowest third", "Middle third", "Highest third"], means, **style(board, agent))
-    axes.set(xlabel="Test users, by their taste for diversity (eta)", ylabel="Precision")
+    axes.set(xlabel="Users, by their taste for diversity (eta)", ylabel="Precision")
     return Plot(figure, _means(board, board.agents, TERCILES))
 
 

@@ -20,7 +20,7 @@ FACTS = (
     "test_users",
     "users_left_out",
 )
-_MARKS = ("variant_of", "variant", "published", "offline", "missed_bound", "device", "task_metrics")
+_MARKS = ("variant_of", "variant", "published", "offline", "missed_bound", "device", "task_metrics", "dev")
 _ORIGIN = ("protocol", "bound", "steps", "world", "version", "results_version", "keywords", "options")
 # Text that --set reads back as itself.
 _BARE = re.compile(r"(?!(true|false|none|null|nan|infinity)\Z)[a-z_][\w.-]*", re.IGNORECASE)
@@ -80,6 +80,7 @@ def _row(run: BenchmarkRun) -> dict[str, object]:
         "results_version": key.results_version,
         "keywords": json.dumps(chosen_keywords(key, run.given), ensure_ascii=False),
         "options": json.dumps(key.options, ensure_ascii=False),
+        **({"dev": True} if key.scored_users == "validation" else {}),
         **({"task_metrics": json.dumps(run.task_metrics)} if run.task_metrics else {}),
     }
 

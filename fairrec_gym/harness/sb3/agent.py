@@ -125,7 +125,7 @@ class SB3Agent(Agent):
 
     def build(self, envs: VecEnv, steps: int) -> BaseAlgorithm:
         form = self.visible.play.observation
-        policy = self._options.get("policy") or _policy_name(self.algorithm, form)
+        policy = self._options.get("policy") or policy_name(self.algorithm, form)
         if policy is None:
             raise InputError(
                 f"{self.algorithm.__name__} has no policy for observation={form!r}. Use the other form, or "
@@ -191,7 +191,7 @@ def agent_for(sb3_class: type[BaseAlgorithm], own_candidates: bool = False) -> t
     """The algorithm with its own defaults, which are meant for one environment."""
     actions = ("candidate", "scores") if own_candidates else ("vector", "candidate")
     form = {"action": "item" if takes_masks(sb3_class) else _supported_action(sb3_class, actions)}
-    if _policy_name(sb3_class, "flat") and not _policy_name(sb3_class, "dict"):
+    if policy_name(sb3_class, "flat") and not policy_name(sb3_class, "dict"):
         form["observation"] = "flat"
 
     class AsItComes(SB3Agent):
@@ -204,7 +204,7 @@ def agent_for(sb3_class: type[BaseAlgorithm], own_candidates: bool = False) -> t
     return AsItComes
 
 
-def _policy_name(algorithm: type[BaseAlgorithm], observation: str) -> str | None:
+def policy_name(algorithm: type[BaseAlgorithm], observation: str) -> str | None:
     """Of its own policy for that form of observation, if it has one."""
     prefix = "Mlp" if observation == "flat" else "Multi"
     return next((name for name in algorithm.policy_aliases if name.startswith(prefix)), None)
