@@ -8,6 +8,8 @@ FLOOR_TESTS ?= tests
 .PHONY: demo docs test test-quick test-extras test-floors lint
 
 demo: .venv/installed
+	$(BIN)/fairrec suite examples.ppo_single_file:train random --data synthetic --seeds 2 --steps 30000 \
+		--out runs/demo-suite
 	$(BIN)/fairrec bench --env FairRec-Synthetic-v0 --seeds 3 --steps 80000 --out runs/demo \
 		--agents random,most-popular,top-rated,mf,quota,price,a2fair,item-ranker,oracle
 

@@ -37,6 +37,7 @@ plugins:
 nav:
   - Home: index.md
   - quickstart.md
+  - suite.md
   - guides/your-agent.md
   - Your data:
       - guides/own-data.md

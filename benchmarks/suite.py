@@ -10,6 +10,7 @@ python benchmarks/suite.py page                              # the tables and th
 import json
 import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +27,7 @@ from fairrec_gym.experiments.suite import ANCHORS, ROWS, STEPS, TUNED, entered, 
 from fairrec_gym.experiments.sweep import SweepFolder, complete
 from fairrec_gym.harness.entrant import OUR_ENTRANTS
 from fairrec_gym.harness.rollout import play
-from fairrec_gym.harness.search import powers_of_two, search
+from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.records import storage
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -35,47 +36,41 @@ RANDOM_STEPS = 500_000  # A uniform policy is played again until it has taken so
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-def platform_rule(visible, planning, price, pacing):
-    """Relevance, what an item adds to the episode's fairness terms, and a price on its group's deficit."""
-    targets = visible.targets
+def platform_rule(visible, planning, price):
+    """Relevance, a price on the group's deficit, and what an item adds to the episode's fairness terms."""
 
     def policy(observation, context):
-        eta, progress = observation["diversity"], observation["progress"]
-        values = planning * visible.task.exposure_values(context, targets, eta, visible.diversity.mean())
-        values += price * progress**pacing * context.deficits(targets) / (targets * len(targets))
-        by_slot = np.take_along_axis(values, context.groups[context.candidates], 1)
-        return ((1 - eta) * observation["candidate_relevance"] + by_slot).argmax(1)
+        eta, groups = observation["diversity"], context.groups[context.candidates]
+        values = visible.task.exposure_values(context, visible.targets, eta, visible.diversity.mean())
+        own = observation["candidate_relevance"] + price * observation["candidate_deficit"]
+        return ((1 - eta) * own + planning * np.take_along_axis(values, groups, 1)).argmax(1)
 
     return policy
 
 
-def engagement_rule(visible, variety, foresight, charge, price):
+def engagement_rule(visible, variety, charge):
     """Relevance, less the boredom that an item will cause and the cost that it has now."""
 
     def policy(observation, context):
         eta, groups = observation["diversity"], context.groups[context.candidates]
         costs = np.clip(context.ledger + 1 - visible.targets * context.length[:, None], 0, 1)
         steps_left = (context.length - context.elapsed - 1)[:, None]
-        boredom = (1 - foresight**steps_left) * eta * observation["candidate_similarity"]
-        unfairness = charge * np.take_along_axis(costs, groups, 1) - price * observation["candidate_deficit"]
+        boredom = (1 - 0.6**steps_left) * eta * observation["candidate_similarity"]
+        unfairness = charge * np.take_along_axis(costs, groups, 1)
         return (observation["candidate_relevance"] - variety * boredom - eta * unfairness).argmax(1)
 
     return policy
 
 
-# Each rule, with the grid and the first trial of its settings. Launch and Floors have agents of their own.
+# Each rule, with the grids of its settings. Their forms were chosen on training users of worlds 100 and 101.
 RULES = {
     "Platform": (
         platform_rule,
-        {"planning": [0, *powers_of_two(-3, 4, 0.25)], "price": [0, *powers_of_two(-11, -2, 0.5)]}
-        | {"pacing": [0, 0.5, 1, 2]},
-        {"planning": 1, "price": 0, "pacing": 0},
+        {"planning": [0, *powers_of_two(-2, 0, 0.5)], "price": [0, 0.03, 0.08, 0.2]},
     ),
     "Engagement": (
         engagement_rule,
-        {"variety": [0, *powers_of_two(-3, 3, 0.25)], "foresight": [0, 0.3, 0.5, 0.7, 0.8, 0.9]}
-        | {"charge": [0, *powers_of_two(-4, 2, 0.5)], "price": [0, *powers_of_two(-5, 1, 0.5)]},
-        {"variety": 1, "foresight": 0.5, "charge": 0.25, "price": 0},
+        {"variety": powers_of_two(0, 3, 0.5), "charge": [0.4, 1.0, 2.5]},
     ),
 }
 AGENTS = {"Launch": "fairco", "Floors": "paced"}
@@ -84,6 +79,20 @@ AGENTS = {"Launch": "fairco", "Floors": "paced"}
 def mean_return(scenario: Scenario, policy) -> float:
     played = play(scenario, lambda: policy)
     return float(played.steps["scored"].sum()) / played.visit_count
+
+
+def tuned(rule, grids: dict, scenario: Scenario) -> dict:
+    """On validation and training users together. The former alone are so few that luck costs up to 0.1."""
+    splits = {
+        scenario.but(users=name): len(scenario.visible.splits[name]) for name in ("train", "validation")
+    }
+
+    def total(setting: dict) -> float:
+        return sum(
+            users * mean_return(split, rule(split.visible, **setting)) for split, users in splits.items()
+        )
+
+    return max((dict(zip(grids, values, strict=True)) for values in product(*grids.values())), key=total)
 
 
 def random_return(scenario: Scenario) -> float:
@@ -102,8 +111,8 @@ def anchor(env: str, seed: int) -> dict:
         run = fairrec_gym.train(AGENTS[family], env, seed=seed, world_seed=seed)
         setting, earned = run.agent.hyperparameters, run.evaluate(users).summary["return"]
     else:
-        (rule, grids, start), validation = RULES[family], scenario.but(users="validation")
-        setting = search(lambda trial: mean_return(validation, rule(scenario.visible, **trial)), grids, start)
+        rule, grids = RULES[family]
+        setting = tuned(rule, grids, scenario)
         earned = mean_return(scenario, rule(scenario.visible, **setting))
     row = {"env": env, "seed": seed, "random": round(random_return(scenario), 6), "rule": round(earned, 6)}
     setting = json.dumps({name: round(value, 6) for name, value in setting.items()})

@@ -1,9 +1,7 @@
-"""PPO in plain PyTorch, on `gym.make_vec` with candidates and flat observations.
+"""PPO in plain PyTorch, as an entrant of the suite.
 
-python examples/ppo_single_file.py [ID] [STEPS]
+fairrec suite examples.ppo_single_file:train --data synthetic
 """
-
-import sys
 
 import gymnasium as gym
 import numpy as np
@@ -11,11 +9,8 @@ import torch
 from torch import nn
 from torch.distributions import Categorical
 
-import fairrec_gym
-
-ENVS, ROLLOUT, EPOCHS, MINIBATCHES = 64, 30, 6, 4
-GAMMA, LAMBDA, CLIP = 0.5, 0.95, 0.2
-FORM = {"action": "candidate", "observation": "flat"}
+ENVS, ROLLOUT, EPOCHS, MINIBATCHES = 32, 32, 4, 4
+LAMBDA, CLIP = 0.5, 0.2
 
 
 def network(inputs: int, outputs: int) -> nn.Sequential:
@@ -24,17 +19,16 @@ def network(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), last)
 
 
-def main(env_id: str = "FairRec-Synthetic-v0", steps: str = "100000") -> None:
-    torch.manual_seed(0)
+def train(make_envs, steps: int, seed: int, gamma: float = 0.5, learning_rate: float = 3e-3):
+    torch.manual_seed(seed)
     # With same-step resets, every step is a real one.
-    envs = gym.make_vec(env_id, ENVS, autoreset_mode="SameStep", **FORM)
-    envs = statistics = gym.wrappers.vector.RecordEpisodeStatistics(envs)
+    envs = make_envs(ENVS, observation="flat", autoreset_mode="SameStep")
     width, size = (gym.spaces.flatdim(s) for s in (envs.single_observation_space, envs.single_action_space))
     actor, critic = network(width, size), network(width, 1)
-    optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()], lr=3e-3)
+    optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()], learning_rate)
 
-    state = torch.as_tensor(envs.reset(seed=0)[0])
-    for rollout in range(1, int(steps) // (ENVS * ROLLOUT) + 1):
+    state = torch.as_tensor(envs.reset(seed=seed)[0])
+    for _ in range(steps // (ENVS * ROLLOUT)):
         memory = []
         with torch.no_grad():
             for _ in range(ROLLOUT):
@@ -46,9 +40,9 @@ def main(env_id: str = "FairRec-Synthetic-v0", steps: str = "100000") -> None:
                 state = torch.as_tensor(after)
             states, actions, log_chances, rewards, going_on = map(torch.stack, zip(*memory, strict=True))
             values = critic(torch.cat([states, state[None]]))[..., 0]
-            advantages = rewards + GAMMA * going_on * values[1:] - values[:-1]
+            advantages = rewards + gamma * going_on * values[1:] - values[:-1]
             for t in reversed(range(ROLLOUT - 1)):
-                advantages[t] += GAMMA * LAMBDA * going_on[t] * advantages[t + 1]
+                advantages[t] += gamma * LAMBDA * going_on[t] * advantages[t + 1]
             targets = advantages + values[:-1]
             advantages = (advantages - advantages.mean()) / advantages.std()
 
@@ -62,14 +56,8 @@ def main(env_id: str = "FairRec-Synthetic-v0", steps: str = "100000") -> None:
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
-        if rollout % 5 == 0:
-            print(f"{rollout * ENVS * ROLLOUT:,} steps: {np.mean(statistics.return_queue):.2f} an episode")
 
     def act(observations: np.ndarray) -> np.ndarray:
         return actor(torch.as_tensor(observations)).argmax(1).numpy()
 
-    print(fairrec_gym.evaluate(act, env_id, **FORM))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return act

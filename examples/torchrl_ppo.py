@@ -1,11 +1,8 @@
-"""TorchRL's PPO choosing among candidates, on `gym.make_vec`. Needs the `examples` extra.
+"""TorchRL's PPO, as an entrant of the suite. Needs the `examples` extra.
 
-python examples/torchrl_ppo.py [ID] [STEPS]
+fairrec suite examples.torchrl_ppo:train --data synthetic
 """
 
-import sys
-
-import gymnasium as gym
 import numpy as np
 import torch
 from tensordict.nn import TensorDictModule
@@ -15,19 +12,16 @@ from torchrl.modules import MLP, ProbabilisticActor, ValueOperator
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
 
-import fairrec_gym
-
 ENVS, ROLLOUT, EPOCHS, MINIBATCHES = 64, 30, 6, 4
-FORM = {"action": "candidate", "observation": "flat"}
 
 
-def main(env_id: str = "FairRec-Synthetic-v0", steps: str = "100000") -> None:
-    torch.manual_seed(0)
+def train(make_envs, steps: int, seed: int):
+    torch.manual_seed(seed)
     # TorchRL resets each finished row itself.
-    envs = gym.make_vec(env_id, ENVS, autoreset_mode="Disabled", **FORM)
+    envs = make_envs(ENVS, observation="flat", autoreset_mode="Disabled")
     width, choices = envs.single_observation_space.shape[0], int(envs.single_action_space.n)
     env = GymWrapper(envs, categorical_action_encoding=True)
-    env.set_seed(0)
+    env.set_seed(seed)
 
     scores = MLP(width, choices, num_cells=[64, 64])
     logits = TensorDictModule(scores, ["observation"], ["logits"])
@@ -37,7 +31,7 @@ def main(env_id: str = "FairRec-Synthetic-v0", steps: str = "100000") -> None:
     objective = ClipPPOLoss(actor, critic, entropy_bonus=False)
     optimizer = torch.optim.Adam(objective.parameters(), lr=3e-3)
 
-    for _ in range(int(steps) // (ENVS * ROLLOUT)):
+    for _ in range(steps // (ENVS * ROLLOUT)):
         with torch.no_grad(), set_exploration_type(ExplorationType.RANDOM):
             data = advantage(env.rollout(ROLLOUT, actor, break_when_any_done=False)).reshape(-1)
         for _ in range(EPOCHS):
@@ -50,8 +44,4 @@ def main(env_id: str = "FairRec-Synthetic-v0", steps: str = "100000") -> None:
     def act(observations: np.ndarray) -> np.ndarray:
         return scores(torch.as_tensor(observations)).argmax(1).numpy()
 
-    print(fairrec_gym.evaluate(act, env_id, **FORM))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return act

@@ -51,6 +51,7 @@ NOT_RUN = {
     "python benchmarks/": "it measures for minutes",
     "--agents bc,cql": "it needs Tianshou; tests/offline runs it among the extras",
     " --ray ": "it needs a cluster",
+    "fairrec suite ": "its anchors are of whole logs; tests/experiments/test_suite.py runs the trial",
     "fairrec reproduce ": "it needs the papers' data; tests/papers runs it small",
 }
 # Names that a fragment takes from the reader's own program.

@@ -98,11 +98,11 @@ class Entered(Agent):
 def load_entrant(name: str, options: dict[str, object]) -> Train:
     """The function that `name` stands for, which must take these options."""
     train = plugins.load("entrant", name, OUR_ENTRANTS)
-    if isinstance(train, type):
-        from fairrec_gym.harness.sb3.entrant import as_entrant
-
-        train = as_entrant(train)
     try:
+        if isinstance(train, type):
+            from fairrec_gym.harness.sb3.entrant import as_entrant
+
+            return as_entrant(train, options)
         inspect.signature(train).bind(None, 0, 0, **options)
     except TypeError as error:
         raise InputError(f"{name}(make_envs, steps, seed, **options) cannot be called: {error}.") from error

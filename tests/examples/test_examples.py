@@ -7,7 +7,7 @@ import pytest
 
 import fairrec_gym
 from fairrec_gym.world.visible import shrunk_means
-from tests.examples.learning import LEARNABLE, STEPS, printed_return, return_to_beat
+from tests.examples.learning import LEARNABLE, STEPS, printed_return, return_to_beat, suite_score
 from tests.logs import SYNTHETIC
 
 pytestmark = pytest.mark.slow
@@ -30,15 +30,15 @@ def test_a2fairs_example_earns_more_than_it_does_untrained(last_return):
     assert last_return("a2fair", env_id, 20_000) > last_return("a2fair", env_id, 0) + 0.2
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "stock_sb3",
-        "ppo_single_file",
-        pytest.param("tianshou_ppo", marks=pytest.mark.extras),
-        pytest.param("torchrl_ppo", marks=pytest.mark.extras),
-    ],
-)
+@pytest.mark.parametrize("script", ["ppo_single_file", pytest.param("torchrl_ppo", marks=pytest.mark.extras)])
+def test_an_entrant_learns_in_the_suite(script):
+    def score(steps):
+        return suite_score(f"examples.{script}:train", "Platform", steps)
+
+    assert score(STEPS) > 0.3 > score(1)
+
+
+@pytest.mark.parametrize("script", ["stock_sb3", pytest.param("tianshou_ppo", marks=pytest.mark.extras)])
 def test_a_library_learns_to_beat_a_random_candidate(script, last_return):
     assert last_return(script, LEARNABLE, STEPS) > return_to_beat() > last_return(script, LEARNABLE, 0)
 

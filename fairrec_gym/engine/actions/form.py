@@ -139,14 +139,18 @@ def choice_space(count: int, slate_size: int) -> spaces.Space:
 
 def choices(actions: ArrayLike, rows: int, count: int, slate_size: int = 1) -> np.ndarray:
     """(rows, slate_size) checked actions of a `choice_space`."""
-    chosen = np.asarray(actions)
+    try:
+        chosen = np.asarray(actions)
+    except ValueError:  # Its parts differ in shape, as do the actions and state that SB3's `predict` gives.
+        chosen = np.asarray(actions, object)
     has_shape = chosen.size == rows * slate_size and (slate_size == 1 or chosen.shape[-1] == slate_size)
     if has_shape and chosen.dtype.kind in "iu":
         chosen = chosen.astype(np.int64, "C").reshape(rows, slate_size)
         if _within(chosen, count):
             return chosen
     what = "whole number(s)" if slate_size == 1 else f"slate(s) of {slate_size} whole numbers"
-    raise InputError(f"Expected {rows} {what} from 0 to {count - 1}, not {actions!r}.")
+    given = repr(actions) if has_shape or chosen.size < 2 else f"{chosen.dtype} of shape {chosen.shape}"
+    raise InputError(f"Expected {rows} {what} from 0 to {count - 1}, not {given}.")
 
 
 def vectors(actions: ArrayLike, rows: int, size: int) -> np.ndarray:

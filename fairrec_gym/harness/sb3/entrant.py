@@ -1,5 +1,6 @@
 """Stable-Baselines3 in the suite: the environments as a `VecEnv`, and an algorithm as a function."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ class BlindVecEnv(PlainVecEnv):
         return observation, reward.astype(np.float32), done, infos
 
 
-def as_entrant(algorithm: type[Any]) -> Train:
+def as_entrant(algorithm: type[Any], options: dict[str, object]) -> Train:
     """Its constructor gets the `keywords`. With `anneal`, the learning rate falls to 0."""
     if not issubclass(algorithm, BaseAlgorithm):
         raise InputError(f"{algorithm.__name__} is no function, and no Stable-Baselines3 algorithm.")
@@ -67,4 +68,6 @@ def as_entrant(algorithm: type[Any]) -> Train:
 
         return act
 
+    for_constructor = inspect.signature(train).bind(None, 0, 0, **options).arguments.get("keywords", {})
+    inspect.signature(algorithm).bind_partial(**for_constructor)
     return train
