@@ -1,6 +1,6 @@
 """Makes the suite's anchors, and tunes and runs its published entrants. Every command resumes.
 
-python benchmarks/suite.py anchors [--dev] [--only PATTERN]  # makes the rows that suite-anchors.csv lacks
+python benchmarks/suite.py anchors [--only PATTERN]          # makes the rows that suite-anchors.csv lacks
 python benchmarks/suite.py tune runs/suite                   # twelve trials each, into suite-options.json
 python benchmarks/suite.py publish runs/suite [ENTRANTS] [--steps 1000000]
 python benchmarks/suite.py ship runs/suite                   # suite.csv, of the entrants that have every run
@@ -66,14 +66,14 @@ def engagement_rule(visible, variety, charge):
 RULES = {
     "Platform": (
         platform_rule,
-        {"planning": [0, *powers_of_two(-2, 0, 0.5)], "price": [0, 0.03, 0.08, 0.2]},
+        {"planning": [0, *powers_of_two(-2, 0, 0.5)], "price": [0, 0.03, 0.08, 0.2, 0.5]},
     ),
     "Engagement": (
         engagement_rule,
         {"variety": powers_of_two(0, 3, 0.5), "charge": [0.4, 1.0, 2.5]},
     ),
 }
-AGENTS = {"Launch": "fairco", "Floors": "paced"}
+AGENTS = {"Launch": "fairco", "Floors": "hedged"}
 
 
 def mean_return(scenario: Scenario, policy) -> float:
@@ -104,11 +104,17 @@ def random_return(scenario: Scenario) -> float:
     return float(np.mean(returns))
 
 
+def borrowed(env: str) -> dict:
+    """The synthetic trial's slow rules are tuned in world 100 alone."""
+    made = pd.read_csv(ANCHORS).query("env == @env and seed == 100")
+    return json.loads(made["setting"].item()) if "Synthetic" in env and len(made) else {}
+
+
 def anchor(env: str, seed: int) -> dict:
     family, users = env.split("-")[1], "validation" if seed in worlds_of(dev=True) else "test"
     scenario = Scenario.of(env, world_seed=seed, users=users)
     if family in AGENTS:
-        run = fairrec_gym.train(AGENTS[family], env, seed=seed, world_seed=seed)
+        run = fairrec_gym.train(AGENTS[family], env, seed=seed, world_seed=seed, options=borrowed(env))
         setting, earned = run.agent.hyperparameters, run.evaluate(users).summary["return"]
     else:
         rule, grids = RULES[family]
@@ -120,8 +126,8 @@ def anchor(env: str, seed: int) -> dict:
 
 
 @app.command()
-def anchors(dev: bool = False, only: str = "") -> None:
-    for seed in worlds_of(dev):
+def anchors(only: str = "") -> None:
+    for seed in (*worlds_of(dev=True), *worlds_of(dev=False)):
         for env in filter(re.compile(only).search, SUITE_PRESETS):
             if (env, seed) not in pd.read_csv(ANCHORS).set_index(["env", "seed"]).index:
                 rows = [anchor(env, seed), *pd.read_csv(ANCHORS, dtype={"world": str}).to_dict("records")]
