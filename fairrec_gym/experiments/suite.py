@@ -111,4 +111,4 @@ def scored(own: pd.DataFrame, plan: Plan, failures: dict[str, str], folder: Path
     if plan.dev or plan.seeds < len(worlds_of(False)) or "Synthetic" in plan.envs[0]:
         kind = "A synthetic trial" if "Synthetic" in plan.envs[0] else "Tuning" if plan.dev else "A part"
         title = f"{kind} of {title}. These are not the suite's scores"
-    return Suite(rows, len(anchors), title, failures, folder)
+    return Suite(rows, len(plan.envs) * plan.seeds, title, failures, folder)
