@@ -182,11 +182,11 @@ class Plan:
             except (TypeError, ValueError) as error:
                 raise InputError(f"{entrant.label}: {error}") from error
         code, whose = self._code[entrant.label] | own.origin.code, f"The options of {entrant.label}"
-        common = shared.keywords
+        common, name = shared.keywords, str(entrant.options.get("suite_entrant", entrant.agent))
         key = RunKey(
             **vars(shared),
             version=__version__,
-            results_version=max(RESULTS_VERSION, results_version(entrant.agent, config.task)),
+            results_version=max(RESULTS_VERSION, results_version(name, config.task)),
             label=entrant.label,
             agent=entrant.agent,
             code=code,

@@ -1,6 +1,7 @@
 """`fairrec suite`: any RL algorithm on eight environments, scored between a random slot and a tuned rule."""
 
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,10 +62,10 @@ def suite(
     named = entered(entrants, options or {})
     plan = Plan(envs, named, seeds, steps, {}, device="cpu", fresh_imports=fresh_imports, dev=dev)
     with plan.running():
-        jobs = plan.jobs()
-        worlds = pd.read_csv(ANCHORS, dtype=str).set_index(["env", "seed"])["world"]
-        for key in (job.key for job in jobs if job.key.world != worlds[job.key.env, str(job.key.seed)]):
-            raise InputError(f"The data of {key.env} is not the suite's. Delete it, and download it again.")
+        print(f"Worlds to load: {seeds * len(envs)}. A first call fits them, in minutes.", file=sys.stderr)
+        jobs, worlds = plan.jobs(), set(pd.read_csv(ANCHORS, dtype=str)["world"])
+        if other := [job.key.env for job in jobs if job.key.world not in worlds]:
+            raise InputError(f"The data of {other[0]} is not the suite's. Delete it, and download it again.")
         with folder.claimed():
             failures = complete(folder, plan, jobs, workers, ray)
             done = scored(suite_rows(folder.records()), plan, failures, folder.path)
@@ -101,9 +102,9 @@ def scored(own: pd.DataFrame, plan: Plan, failures: dict[str, str], folder: Path
     anchors = pd.read_csv(ANCHORS).drop(columns=["world", "setting"])
     seeds = range(plan.first_world, plan.first_world + plan.seeds)
     anchors = anchors[anchors["env"].isin(plan.envs) & anchors["seed"].isin(seeds)]
-    ours = pd.read_csv(ROWS)
-    ours = ours[ours["steps"].eq(plan.steps) & ~ours["agent"].isin([e.label for e in plan.entrants])]
-    parts = own.assign(published=False), ours[~ours["agent"].isin(own["agent"])].assign(published=True)
+    ours, labels = pd.read_csv(ROWS), {*own["agent"], *(entrant.label for entrant in plan.entrants)}
+    ours = ours[ours["steps"].eq(plan.steps) & ~ours["agent"].isin(labels)]
+    parts = own.assign(published=False), ours.assign(published=True)
     rows = pd.concat([part for part in parts if len(part)] or parts).merge(anchors)
     rows["score"] = ((rows["return"] - rows["random"]) / (rows["rule"] - rows["random"])).clip(lower=0)
     users = f"the {plan.scored_users} users of {plan.seeds} world{'s' * (plan.seeds > 1)}"

@@ -184,3 +184,16 @@ def test_a_plan_may_score_validation_users_of_later_worlds(tmp_path, monkeypatch
     assert run.summary == pytest.approx(trained.evaluate("validation").summary, nan_ok=True)
     with pytest.raises(InputError, match="scored_users='validation', and this sweep has scored_users='test'"):
         complete(folder, plan, plan.jobs(), 1, None)
+
+
+@pytest.mark.slow
+def test_a_sweep_for_tuning_says_what_it_is(tmp_path, monkeypatch, no_figures):
+    in_this_process(monkeypatch)
+    call = {"out": tmp_path / "out", "steps": STEPS, "dev": True, **write_market(tmp_path)}
+    done = bench(ENV, "quota", **call)
+    assert done.results["seed"].tolist() == [100, 101, 102]
+    for name in ("leaderboard.md", "leaderboard.tex", "report.html"):
+        assert "is for choosing settings, and is no result" in (tmp_path / "out" / name).read_text("utf-8")
+    assert f"--seeds 3 --steps {STEPS} --dev" in done.report.read_text("utf-8")
+    with pytest.raises(InputError, match="published rows are of test users"):
+        bench(ENV, "quota", published=True, **call)

@@ -12,7 +12,7 @@ def first_slot(seen):
 def public(value, depth=3):
     """The value, and all that its public attributes lead to."""
     KINDS.add(type(value))
-    if isinstance(value, np.ndarray | np.random.Generator | str | int | type) or not depth:
+    if isinstance(value, np.ndarray | np.generic | np.random.Generator | str | int | type) or not depth:
         return repr(value)
     if isinstance(value, dict):
         return {name: public(part, depth) for name, part in value.items()}
