@@ -1,7 +1,6 @@
 import json
 import re
 import subprocess
-
 from pathlib import Path
 
 import gymnasium as gym
