@@ -3,7 +3,6 @@
 fairrec suite examples.ppo_single_file:train --data synthetic
 """
 
-import gymnasium as gym
 import numpy as np
 import torch
 from torch import nn
@@ -13,21 +12,27 @@ ENVS, ROLLOUT, EPOCHS, MINIBATCHES = 32, 32, 4, 4
 LAMBDA, CLIP = 0.5, 0.2
 
 
-def network(inputs: int, outputs: int) -> nn.Sequential:
-    last = nn.Linear(64, outputs, bias=False)
-    last.weight.data *= 0.1
-    return nn.Sequential(nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), last)
+def inputs(observations: dict[str, np.ndarray]) -> torch.Tensor:
+    """(envs, slots, features): how each slot differs from the others, and what they have in common."""
+    slots = np.stack([part for name, part in observations.items() if name.startswith("candidate_")], 2)
+    rest = [part for name, part in observations.items() if not name.startswith("candidate_")]
+    common = np.hstack([slots.mean(1), *rest])[:, None].repeat(slots.shape[1], 1)
+    return torch.as_tensor(np.concatenate([4 * (slots - slots.mean(1, keepdims=True)), common], 2))
 
 
-def train(make_envs, steps: int, seed: int, gamma: float = 0.5, learning_rate: float = 3e-3):
+def network(features: int) -> nn.Sequential:
+    """One number for each slot. All slots share it, so it learns far sooner than a flat network."""
+    return nn.Sequential(nn.Linear(features, 32), nn.ReLU(), nn.Linear(32, 1), nn.Flatten(-2))
+
+
+def train(make_envs, steps: int, seed: int, gamma: float = 0.5, learning_rate: float = 5e-3):
     torch.manual_seed(seed)
     # With same-step resets, every step is a real one.
-    envs = make_envs(ENVS, observation="flat", autoreset_mode="SameStep")
-    width, size = (gym.spaces.flatdim(s) for s in (envs.single_observation_space, envs.single_action_space))
-    actor, critic = network(width, size), network(width, 1)
+    envs = make_envs(ENVS, autoreset_mode="SameStep")
+    state = inputs(envs.reset(seed=seed)[0])
+    actor, critic = network(state.shape[2]), network(state.shape[2])
     optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()], learning_rate)
 
-    state = torch.as_tensor(envs.reset(seed=seed)[0])
     for _ in range(steps // (ENVS * ROLLOUT)):
         memory = []
         with torch.no_grad():
@@ -37,9 +42,9 @@ def train(make_envs, steps: int, seed: int, gamma: float = 0.5, learning_rate: f
                 after, reward, terminated, _, _ = envs.step(action.numpy())
                 outcome = torch.as_tensor(reward).float(), torch.as_tensor(~terminated)
                 memory.append((state, action, policy.log_prob(action), *outcome))
-                state = torch.as_tensor(after)
+                state = inputs(after)
             states, actions, log_chances, rewards, going_on = map(torch.stack, zip(*memory, strict=True))
-            values = critic(torch.cat([states, state[None]]))[..., 0]
+            values = critic(torch.cat([states, state[None]]).mean(2))
             advantages = rewards + gamma * going_on * values[1:] - values[:-1]
             for t in reversed(range(ROLLOUT - 1)):
                 advantages[t] += gamma * LAMBDA * going_on[t] * advantages[t + 1]
@@ -52,12 +57,9 @@ def train(make_envs, steps: int, seed: int, gamma: float = 0.5, learning_rate: f
                 seen, taken, before, advantage, target = (part[rows] for part in data)
                 ratio = (Categorical(logits=actor(seen)).log_prob(taken) - before).exp()
                 gain = torch.min(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
-                loss = (critic(seen)[:, 0] - target).square().mean() - gain.mean()
+                loss = (critic(seen.mean(1)) - target).square().mean() - gain.mean()
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
 
-    def act(observations: np.ndarray) -> np.ndarray:
-        return actor(torch.as_tensor(observations)).argmax(1).numpy()
-
-    return act
+    return lambda observations: actor(inputs(observations)).argmax(1).numpy()

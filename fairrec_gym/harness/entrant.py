@@ -15,7 +15,6 @@ from fairrec_gym.errors import check_choice
 from fairrec_gym.harness.rollout import Policy
 
 Act = Callable[[Any], np.ndarray]  # from batched observations, as a dict or flat, to actions
-Train = Callable[..., Act]
 # Stable-Baselines3's classes take the options that `tune` in benchmarks/suite.py chose.
 OUR_ENTRANTS = {
     "generalist": "fairrec_gym.agents.generalist:train",
@@ -95,7 +94,7 @@ class Entered(Agent):
         return lambda observation, _: self._act(_in_form(observation, self._form))
 
 
-def load_entrant(name: str, options: dict[str, object]) -> Train:
+def load_entrant(name: str, options: dict[str, object]) -> Callable[..., Act]:
     """The function that `name` stands for, which must take these options."""
     train = plugins.load("entrant", name, OUR_ENTRANTS)
     try:

@@ -33,7 +33,7 @@ def test_a2fairs_example_earns_more_than_it_does_untrained(last_return):
 @pytest.mark.parametrize("script", ["ppo_single_file", pytest.param("torchrl_ppo", marks=pytest.mark.extras)])
 def test_an_entrant_learns_in_the_suite(script):
     def score(steps):
-        return suite_score(f"examples.{script}:train", "Platform", steps)
+        return suite_score(f"examples.{script}:train", "Engagement", steps)
 
     assert score(STEPS) > 0.3 > score(1)
 

@@ -59,7 +59,7 @@ def test_the_version_stands_for_these_tasks_anchors_and_score(shipped):
     done = scored(made_up("a", np.linspace(-0.5, 1.5, 48)))
     score = done.scores.loc["a", ["score", "iqm"]].astype(float).round(6).tolist()
     found = digest(tasks), digest(ANCHORS.to_dict("list")), score
-    assert (module.VERSION, found) == (1, ("", "", []))
+    assert (module.VERSION, found) == (1, ("3510e3ffdd2d6a32", "9d2f87d292fbf36d", [0.566489, 0.5]))
 
 
 def test_every_world_has_anchors_that_lie_apart():

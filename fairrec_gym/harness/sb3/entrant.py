@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
@@ -13,12 +14,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.envs.sb3 import PlainVecEnv
 from fairrec_gym.errors import InputError
-from fairrec_gym.harness.entrant import Act, BlindEnvs, Train
 from fairrec_gym.harness.sb3.agent import policy_name
 
 
 class BlindVecEnv(PlainVecEnv):
-    def __init__(self, envs: BlindEnvs) -> None:
+    def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
@@ -33,7 +33,7 @@ class BlindVecEnv(PlainVecEnv):
         return observation, reward.astype(np.float32), done, infos
 
 
-def as_entrant(algorithm: type[Any], options: dict[str, object]) -> Train:
+def as_entrant(algorithm: type[Any], options: dict[str, object]) -> Callable[..., Callable]:
     """Its constructor gets the `keywords`. With `anneal`, the learning rate falls to 0."""
     if not issubclass(algorithm, BaseAlgorithm):
         raise InputError(f"{algorithm.__name__} is no function, and no Stable-Baselines3 algorithm.")
@@ -47,7 +47,7 @@ def as_entrant(algorithm: type[Any], options: dict[str, object]) -> Train:
         normalize_rewards: bool = False,
         anneal: bool = False,
         **keywords: Any,
-    ) -> Act:
+    ) -> Callable[[np.ndarray], np.ndarray]:
         keywords = {"policy": policy_name(algorithm, "flat"), "device": "cpu"} | keywords
         flat = make_envs(num_envs, observation="flat", sb3=True)
         envs = VecNormalize(flat, norm_obs=normalize_observations, norm_reward=normalize_rewards)
