@@ -28,8 +28,10 @@ class PlainVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         setattr(self, attr_name, value)
 
-    def env_method(self, name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object) -> list:
-        raise AttributeError(name)
+    def env_method(
+        self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object
+    ) -> list:
+        raise AttributeError(method_name)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

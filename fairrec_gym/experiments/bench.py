@@ -101,7 +101,7 @@ def bench(
     vary = _in_full(vary or {}, keywords, fairness_weights)
     varied = settings(vary, keywords)
     named = entrants(with_ours(agents, task), options or {}, vary, task)
-    asked = [agents] if isinstance(agents, str | type) else agents or ()
+    asked = [agents] if isinstance(agents, str) or callable(agents) else agents or ()
     unnamed = set(online_agents(task)).difference(asked)
     plan = Plan(
         list(ids), named, seeds, steps, keywords, varied, device, keep_weights, unnamed, fresh_imports, dev

@@ -19,7 +19,7 @@ from fairrec_gym.settings import with_role
 _PACKAGE = Path(__file__).parents[1]
 # setup.cfg installs the repository's benchmarks/results there.
 _INSTALLED = _PACKAGE / "published"
-FOLDER = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "benchmarks/results"
+FOLDER: Path = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "benchmarks/results"
 _SETTINGS = ("keywords", "options", "results_version")
 _PLACE = ("env", "agent", "seed", "world", "steps", "results_version")  # A row and its key agree in these.
 

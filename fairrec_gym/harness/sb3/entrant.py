@@ -51,7 +51,7 @@ def as_entrant(algorithm: type[Any], options: dict[str, object]) -> Callable[...
         keywords = {"policy": policy_name(algorithm, "flat"), "device": "cpu"} | keywords
         flat = make_envs(num_envs, observation="flat", sb3=True)
         envs = VecNormalize(flat, norm_obs=normalize_observations, norm_reward=normalize_rewards)
-        model, memory = algorithm(env=envs, seed=seed, **keywords), None
+        model: Any = algorithm(env=envs, seed=seed, **keywords)
         envs.gamma = model.gamma
         if anneal:
             model.lr_schedule = LinearSchedule(model.lr_schedule(1), 0, 1)
@@ -59,7 +59,7 @@ def as_entrant(algorithm: type[Any], options: dict[str, object]) -> Callable[...
         model.learn(steps, lambda *_: model.num_timesteps <= steps + 2048, log_interval=None)
         if not model._n_updates:
             raise InputError(f"{algorithm.__name__} made no update. Lower n_steps, num_envs or its warm-up.")
-        policy = model.policy  # Scoring copies what `act` holds, and has no use for the buffers.
+        policy, memory = model.policy, None  # Scoring copies what `act` holds, so not the buffers.
 
         def act(observations: np.ndarray) -> np.ndarray:
             nonlocal memory
