@@ -28,6 +28,7 @@ from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.experiments.workers import ONE_THREAD
 
 ENV = "FairRec-ML1M-v0"
+TASKS = ("Popularity-v1", "Platform-v0", "Engagement-v0")
 
 
 def environments() -> None:
@@ -47,11 +48,11 @@ def environments() -> None:
     )
     compare("`make_vec` of 256", batched, "Batched product and argmax", product(items, 256, 48))
     compare("SB3 `VecEnv` of 256", stepping_rows(fairrec_gym.make_sb3_vec(ENV, 256)), "`make_vec`", batched)
-    for task in ("Popularity", "Platform", "Engagement"):
-        envs = gym.make_vec(f"FairRec-ML1M-{task}-v0", 256, autoreset_mode="SameStep")
+    ids = {task.split("-")[0]: f"FairRec-ML1M-{task}" for task in TASKS}
+    for task, env_id in ids.items():
+        envs = gym.make_vec(env_id, 256, autoreset_mode="SameStep")
         compare(f"`make_vec`, {task}, same-step resets", stepping_rows(envs), "`make_vec`", batched)
-    for task in ("", "Popularity", "Platform", "Engagement"):
-        env_id = f"FairRec-ML1M-{task}-v0" if task else ENV
+    for task, env_id in {"": ENV, **ids}.items():
         by_candidate, by_item = (
             stepping_rows(gym.make_vec(env_id, 256, action=form), 160) for form in ("candidate", "item")
         )

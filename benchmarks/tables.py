@@ -79,11 +79,11 @@ _SAID_ONCE = (
 # Each task's rows, the rule whose predictor is taken apart, and the agent whose planning is turned off.
 _ABLATED = {
     "Plain": ("leaderboard", "FairRec-ML1M-v0", "planner", "planner"),
-    "Popularity": ("tasks", "FairRec-ML1M-Popularity-v0", "planner", "planner"),
+    "Popularity": ("tasks", "FairRec-ML1M-Popularity-v1", "planner", "planner"),
     "Platform": ("tasks", "FairRec-ML1M-Platform-v0", "frank-wolfe", "item-ranker"),
     "Engagement": ("tasks", "FairRec-ML1M-Engagement-v0", "mmr", "item-ranker"),
     "Slate": ("slate", "FairRec-ML1M-Slate-v0", "frank-wolfe", "item-ranker"),
-    "Popularity, on KuaiRec": ("real", "FairRec-KuaiRec-Popularity-v0", "planner", "planner"),
+    "Popularity, on KuaiRec": ("real", "FairRec-KuaiRec-Popularity-v1", "planner", "planner"),
 }
 
 

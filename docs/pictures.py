@@ -13,7 +13,7 @@ FLOOR = 3  # in the picture of Floors
 # Each picture's environment, and the agent that is set beside `mf`, which ignores groups.
 PICTURES = {
     "plain": ("FairRec-Synthetic-v0", "quota"),
-    "popularity": ("FairRec-Synthetic-Popularity-v0", "quota"),
+    "popularity": ("FairRec-Synthetic-Popularity-v1", "quota"),
     "platform": ("FairRec-Synthetic-Platform-v0", "price"),
     "engagement": ("FairRec-Synthetic-Engagement-v0", "mmr"),
     "slate": ("FairRec-Synthetic-Slate-v0", "price"),

@@ -28,5 +28,5 @@ class EASE(fairrec_gym.Predictor):
 
 
 if __name__ == "__main__":
-    run = fairrec_gym.train("fairco", "FairRec-Synthetic-Popularity-v0", options={"predictor": EASE})
+    run = fairrec_gym.train("fairco", "FairRec-Synthetic-Popularity-v1", options={"predictor": EASE})
     print(run.evaluate())

@@ -17,4 +17,4 @@ if __name__ == "__main__":
     from fairrec_gym.testing import check_reward
 
     check_reward(fair_hits)
-    print(fairrec_gym.train("price", "FairRec-Synthetic-Popularity-v0", reward=fair_hits).evaluate())
+    print(fairrec_gym.train("price", "FairRec-Synthetic-v0", reward=fair_hits).evaluate())

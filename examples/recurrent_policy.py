@@ -72,7 +72,7 @@ class Recurrent(fairrec_gym.Agent):
         self.network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
 
 
-def main(env_id="FairRec-Synthetic-Popularity-v0", steps="100000"):
+def main(env_id="FairRec-Synthetic-Popularity-v1", steps="100000"):
     print(fairrec_gym.train(Recurrent, env_id, steps=int(steps)).evaluate())
 
 

@@ -12,7 +12,7 @@ import optuna
 import fairrec_gym
 
 
-def main(env_id: str = "FairRec-Synthetic-Popularity-v0", steps: str = "50000", trials: str = "20") -> None:
+def main(env_id: str = "FairRec-Synthetic-Popularity-v1", steps: str = "50000", trials: str = "20") -> None:
     def validation_return(trial: optuna.Trial) -> float:
         options = {
             "explore": trial.suggest_float("explore", 0.1, 3, log=True),

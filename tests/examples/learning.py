@@ -8,7 +8,7 @@ import fairrec_gym
 from fairrec_gym.experiments.suite import ANCHORS
 from fairrec_gym.harness.entrant import Entered
 
-LEARNABLE, STEPS = "FairRec-Synthetic-Popularity-v0", 20_000
+LEARNABLE, STEPS = "FairRec-Synthetic-Popularity-v1", 20_000
 
 
 def return_to_beat():

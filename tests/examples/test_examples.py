@@ -26,7 +26,7 @@ def last_return(monkeypatch, capsys):
 
 
 def test_a2fairs_example_earns_more_than_it_does_untrained(last_return):
-    env_id = "FairRec-Synthetic-Popularity-v0"
+    env_id = "FairRec-Synthetic-Popularity-v1"
     assert last_return("a2fair", env_id, 20_000) > last_return("a2fair", env_id, 0) + 0.2
 
 
@@ -59,7 +59,7 @@ def test_the_example_agent_earns_more_than_it_does_untrained(last_return):
 
 
 def test_ease_beats_the_item_means_that_it_starts_from(last_return):
-    env_id = "FairRec-Synthetic-Popularity-v0"
+    env_id = "FairRec-Synthetic-Popularity-v1"
     means = fairrec_gym.train("fairco", env_id, options={"predictor": ItemMeans})
     assert last_return("ease") > means.evaluate().summary["return"] + 0.05
 
@@ -82,7 +82,7 @@ def test_the_recurrent_policy_earns_more_than_it_does_untrained(monkeypatch):
 def test_the_tuned_bandit_earns_more_than_it_does_untrained(last_return):
     from fairrec_gym.baselines.bandits import ItemBandit
 
-    env_id = "FairRec-Synthetic-Popularity-v0"
+    env_id = "FairRec-Synthetic-Popularity-v1"
     untrained = fairrec_gym.evaluate(ItemBandit(fairrec_gym.visible(env_id)), env_id).summary["return"]
     assert last_return("tune_with_optuna", env_id, 6000, 3) > untrained + 0.2
 
