@@ -32,7 +32,7 @@ from fairrec_gym.records import storage
 from fairrec_gym.world.sampling import thin_sample
 
 ROWS = Path(__file__).with_name("results") / "purchases.csv"
-ENV = "FairRec-Custom-Popularity-v0"
+ENV = "FairRec-Custom-Popularity-v0"  # The rows in results/ were measured on it.
 AGENTS = ("random", "most-popular", "mf", "random-candidate", "quota", "price", "linucb", "bandit")
 OPTIONS = {"price": {"predictor": "visible"}}
 STEPS, WORLDS = 8000, 6

@@ -279,3 +279,13 @@ def test_cql_beats_its_data_and_its_untrained_self_and_bc_clones_it(tmp_path):
     logged = read_data_set(data, seen).scored.mean() * 15
     assert rows["cql"] > max(logged, untrained, rows["top-candidate"]) + 0.3
     assert abs(rows["bc"] - rows["top-candidate"]) < abs(untrained - rows["top-candidate"]) / 3
+
+
+def test_a_log_without_items_is_learned_from_and_is_not_mixed_with_one_that_has_them(logged, tmp_path):
+    keywords = logged.keywords | {"observe_items": False}
+    collect(train("top-candidate", ENV, **keywords), tmp_path / "log", steps=600, epsilon=0.1)
+    run = train("bc", ENV, options={"data": tmp_path / "log", "gradient_steps": 200}, **keywords)
+    cloned, original = (own.evaluate().steps["item"] for own in (run, logged.run))
+    assert (cloned == original).mean() > 0.6
+    with pytest.raises(InputError, match="observe_items=True, not False"):
+        read_data_set(logged.data, run.scenario.visible)
