@@ -12,12 +12,13 @@ from typer.testing import CliRunner
 
 from fairrec_gym import InputError, evaluate, load_run, train, visible
 from fairrec_gym.cli import app
+from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.offline.collect import collect
 from fairrec_gym.offline.data_sets import read_data_set
 from fairrec_gym.offline.estimate import estimate, estimate_from
 from fairrec_gym.offline.exploring import explore, replay
-from fairrec_gym.offline.learners import ConservativeQLearning
+from fairrec_gym.offline.learners import ConservativeQLearning, Scorer
 from tests.experiments.sweeps import ENV, FAIRREC, contents, in_this_process, write_market
 from tests.offline import toy_agents
 
@@ -281,11 +282,13 @@ def test_cql_beats_its_data_and_its_untrained_self_and_bc_clones_it(tmp_path):
     assert abs(rows["bc"] - rows["top-candidate"]) < abs(untrained - rows["top-candidate"]) / 3
 
 
-def test_a_log_without_items_is_learned_from_and_is_not_mixed_with_one_that_has_them(logged, tmp_path):
-    keywords = logged.keywords | {"observe_items": False}
-    collect(train("top-candidate", ENV, **keywords), tmp_path / "log", steps=600, epsilon=0.1)
-    run = train("bc", ENV, options={"data": tmp_path / "log", "gradient_steps": 200}, **keywords)
-    cloned, original = (own.evaluate().steps["item"] for own in (run, logged.run))
-    assert (cloned == original).mean() > 0.6
+def test_a_log_without_items_gives_estimates_and_is_not_mixed_with_one_that_has_them(logged):
+    run = train("top-candidate", ENV, **logged.keywords | {"observe_items": False, "horizon": 3})
+    log = explore(run, np.arange(4000), 1.0, np.random.default_rng(0))
+    found = estimate_from(run, log, epsilon=0.1)
+    gain = found.true_return - found.logged_return
+    assert max(abs(value - found.true_return) for value in found.estimates.values()) < gain / 2
+    blind = visible(ENV, **logged.keywords, **ConservativeQLearning.env_settings, observe_items=False)
+    assert Scorer(ObservationLayout(blind), None)(log.observations[:7])[0].shape == (7, 4)
     with pytest.raises(InputError, match="observe_items=True, not False"):
-        read_data_set(logged.data, run.scenario.visible)
+        read_data_set(logged.data, blind)
