@@ -27,8 +27,6 @@ A table stands between the lines `<!-- table NAME -->` and `<!-- end -->`. NAME 
         The offline learners beside the policy that made their data, or the off-policy estimators' errors.
     audit FILE N
         Table N (1 to 5) of FILE.json, which benchmarks/audits.py wrote.
-    audit FILE,FILE worlds
-        Transfer at skew 1, in a row for each file's world.
     audit FILE,FILE transfer
         The agents' order, the error in precision and item-ranker's lead, in a row for each file and skew.
 
@@ -48,7 +46,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from fairrec_gym.audit.report import audit_tables
-from fairrec_gym.audit.transfer import band_errors, both_sides, by_skew, order_agreement, precision_errors
+from fairrec_gym.audit.transfer import both_sides, by_skew, order_agreement, precision_errors
 from fairrec_gym.audit.world import Audit
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.errors import InputError, check_choice
@@ -271,20 +269,6 @@ def estimator_errors(rows: pd.DataFrame) -> Table:
     return Table("Errors", ["Estimator", *columns], list(pd.DataFrame(columns).itertuples()))
 
 
-def transfer_by_world(paths: list[Path]) -> Table:
-    """The nth audit is of world n."""
-    trials = [dict(by_skew(Audit.read(path).transfer))[1.0] for path in paths]
-    figures = pd.DataFrame([[order_agreement(rows), *band_errors(rows)] for rows in trials])
-    figures.loc["Mean"] = figures.mean()
-    rows = [
-        [str(world), f"{tau:.2f}", *(f"{error:+z.3f}" for error in errors)]
-        for world, tau, *errors in figures.itertuples()
-    ]
-    return Table(
-        "Transfer at skew 1", ["World", "Kendall's tau", *(f"Band {n}" for n in figures.columns[1:])], rows
-    )
-
-
 def transfer_by_skew(paths: list[Path]) -> Table:
     cells = []
     for audit in map(Audit.read, paths):
@@ -334,9 +318,9 @@ def named_table(root: Path, name: str) -> Table:
             return offline_scores(pd.read_csv(root / "benchmarks/results/offline.csv"))
         case ["offline", "errors"]:
             return estimator_errors(pd.read_csv(root / "benchmarks/results/off-policy.csv"))
-        case ["audit", files, "worlds" | "transfer" as kind]:
+        case ["audit", files, "transfer"]:
             paths = [root / "benchmarks/results" / f"{file}.json" for file in files.split(",")]
-            return transfer_by_world(paths) if kind == "worlds" else transfer_by_skew(paths)
+            return transfer_by_skew(paths)
         case ["audit", file, "1" | "2" | "3" | "4" | "5" as number]:
             return audit_tables(Audit.read(root / "benchmarks/results" / f"{file}.json"))[int(number) - 1]
     raise InputError(f"{name!r} names no table. See the top of benchmarks/tables.py.")
