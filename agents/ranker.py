@@ -12,12 +12,10 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
 from fairrec_gym.agents.ppo.candidate_columns import ITEM, add_gradients, add_scores, situation
-from fairrec_gym.engine.candidates import FEATURES
+from fairrec_gym.engine.candidates import FEATURES, ITEM_FEATURES
 from fairrec_gym.errors import InputError
 
 _NEVER = -1e9  # An infinite logit would give NaN gradients.
-# Their means hardly differ between situations.
-_NOT_AVERAGED = (ITEM, "candidate_mean", "candidate_popularity")
 
 
 class CandidateScorer(nn.Module):
@@ -122,7 +120,8 @@ class RankerPolicy(ActorCriticPolicy, CandidateScorer):
         self._count = int(counts[0])
         self._slate = len(counts)
         self._features = list(features)
-        self._averaged = [name for name in features if name not in _NOT_AVERAGED]
+        # The means of the items' own features hardly differ between situations.
+        self._averaged = [name for name in features if name not in ITEM_FEATURES]
         self._lowest = flat.low[None].astype(np.float32)
         self._sizes = {"hidden": hidden, "gain": gain, "bias_gain": bias_gain, "by_position": by_position}
         super().__init__(observation_space, action_space, lr_schedule, **keywords)

@@ -107,9 +107,8 @@ class ExpectedRewardPolicy:
 
     def __post_init__(self) -> None:
         task, play = self.visible.task, self.visible.play
-        self._exposures = task.exposure_values if self.lookahead else partial(Task.exposure_values, task)
-        if play.fairness_term == "cost":
-            self._exposures = self._minus_costs
+        own = task.exposure_values if self.lookahead else partial(Task.exposure_values, task)
+        self._exposures = self._minus_costs if play.fairness_term == "cost" else own
         self._fixed_weight = fixed = fairness_share(play)
         self._mean_weight = self.visible.diversity.mean() if fixed is None else fixed
         if self.foresight:

@@ -84,7 +84,5 @@ def input_names(columns: dict[str, slice]) -> list[str]:
 
 def situation(observations: np.ndarray, columns: dict[str, slice]) -> np.ndarray:
     """(n, width) -> (n, k): the task's scalars, the candidates' mean features, and how uneven exposure is."""
-    features = [name for name in FEATURES if name in columns]
-    return candidate_columns.situation(
-        observations, features, columns[features[0]].stop, input_names(columns)
-    )
+    names = [name for name in FEATURES if name in columns]
+    return candidate_columns.situation(observations, names, columns[names[0]].stop, input_names(columns))

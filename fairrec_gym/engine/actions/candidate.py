@@ -59,7 +59,7 @@ class CandidateActions(ActionForm):
         bounds: dict[str, tuple] = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
         shape = (visible.play.candidates,)
         names = [name for name in bounds if visible.play.observe_items or name not in ITEM_FEATURES]
-        return {name: spaces.Box(*bounds[name], shape) for name in names} | {
+        return {name: spaces.Box(bounds[name][0], bounds[name][1], shape) for name in names} | {
             "diversity": spaces.Box(0, 1, (1,)),
             "progress": spaces.Box(0, 1, (1,)),
             "last_rating": spaces.Box(-1, 1, (1,)),
