@@ -152,7 +152,7 @@ def write_suite_files(done: Suite) -> None:
     storage.write(folder / "scores.tex", latex_page(tables))
     with plain_look():
         plots = done.plots()
-        page = template("suite.html.jinja").render(tables=tables, plots=plots, failures=done.failures)
+        page = template("suite.html.jinja").render(suite=done, tables=tables, plots=plots)
         write_plots(folder / FIGURES, plots)
     storage.write(folder / REPORT, page)
 
