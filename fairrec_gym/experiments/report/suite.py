@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import trim_mean
 
-from envs_registry import SUITE_DATA
+from envs_registry import SUITE_DATA, SUITE_PRESETS
 from fairrec_gym.experiments.report.drawing import WIDTH, Plot, label, plain_look
 from fairrec_gym.experiments.report.files import FIGURES, REPORT, write_plots
 from fairrec_gym.experiments.report.leaderboard import PUBLISHED_MARK
@@ -126,7 +126,7 @@ class Suite:
         return Plot(figure, pd.DataFrame(shares, pd.Index(levels, name="above")).reset_index())
 
     def _training(self) -> Plot:
-        envs, rows = sorted(set(self.rows["env"]), key=lambda env: [f in env for f in SUITE_DATA])[::-1], []
+        envs, rows = sorted(set(self.rows["env"]), key=list(SUITE_PRESETS).index), []
         figure = Figure((WIDTH, 0.5 + len(envs) / 2))
         panels = figure.subplots(len(envs) // 4, 4, sharex=True)
         for axes, env in zip(panels.T.flat, envs, strict=True):
