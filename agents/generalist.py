@@ -127,7 +127,7 @@ class Learner:
 
     def __init__(self, network: Network, steps: int, seed: int, options: Options) -> None:
         self.network, self.options, self.seed = network, options, seed
-        self.rows = max(1, round(steps**0.5 / 10))
+        self.rows = max(1, round(steps**0.5 / 7))
         self.length, self.time = steps // self.rows, 0
         self.capacity = max(min(options.memory // self.rows, self.length), _ROUND + _LOOKAHEAD) + 1
         ring = self.capacity, self.rows
