@@ -5,7 +5,7 @@ prediction has proved true on steps that it had not learned from. Both are regre
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -71,7 +71,7 @@ class Standardise(nn.Module):
 
     def fit(self, values: Tensor) -> None:
         rows = values.flatten(0, -2)
-        self.mean, self.spread = rows.mean(0), rows.std(0) + self._least_spread
+        self.mean[:], self.spread[:] = rows.mean(0), rows.std(0) + self._least_spread
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.spread).clamp_(-5, 5)
@@ -271,7 +271,7 @@ class Generalist(Agent):
             training.report(trust=float(self.network.trust))
 
     def policy(self) -> Policy:
-        return lambda observation, _: self.network.act(observation)
+        return lambda observation, _: self.network.act(cast(Parts, observation))
 
     def state(self) -> Arrays:
         return {name: tensor.numpy().copy() for name, tensor in self.network.state_dict().items()}
