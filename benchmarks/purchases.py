@@ -101,12 +101,11 @@ def agreement(rows: pd.DataFrame) -> list[str]:
 
 def table(rows: pd.DataFrame) -> str:
     lines = [
-        "| Data | Real skew | Skew given | Rate given | Tau | Lowest | Pairs in order | Error in precision |",
-        "|---|---:|---:|---|---:|---:|---:|---:|",
+        "| Data | Real skew | Tau | Lowest | Pairs in order | Error in precision |",
+        "|---|---:|---:|---:|---:|---:|",
     ]
-    for (dataset, *skews, given), part in rows.groupby(["dataset", *Case._fields], sort=False):
-        rate = "true" if given == 1 else f"{given:g} x true"
-        lines.append(f"| {' | '.join([dataset, *map(str, skews), rate, *agreement(part)])} |")
+    for (dataset, skew), part in rows.groupby(["dataset", "log_skew"], sort=False):
+        lines.append(f"| {' | '.join([dataset, str(skew), *agreement(part)])} |")
     return "\n".join(lines)
 
 

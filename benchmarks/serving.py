@@ -75,6 +75,7 @@ def growth(folder: Path) -> None:
     recommender = served_at_once("quota", folder)
     users, items = recommender.visible.user_ids.tolist(), recommender.visible.item_ids.tolist()
     grown, names = fairrec_gym.Recommender(folder / "served"), recommender.visible.group_names
+    grown.add_item("first", names[0])  # It imports a module.
     for first in range(0, 20_000, 2000):
         start = time.process_time()
         for number in range(first, first + 2000):
