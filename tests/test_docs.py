@@ -26,6 +26,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 NOT_CODE = {"py", "text", "mermaid", "json"}
+COLUMN = 84  # characters of code that the site shows on a laptop
 
 STEPS = 2200  # enough for a first update of each of our agents
 SMALLER = {
@@ -221,6 +222,12 @@ def test_the_rows_that_development_shows_are_those_that_tests_add():
     rows = re.findall(r"# As in (\S+)\n(.*?)\n```", page, re.DOTALL)
     assert len(rows) == 3
     assert [row for test, row in rows if row not in (ROOT / test).read_text("utf-8")] == []
+
+
+@pytest.mark.parametrize("page", PAGES[2:], ids=name_of)
+def test_code_fits_the_sites_column(page):
+    lines = [line for _, code in FENCE.findall(page.read_text("utf-8")) for line in code.splitlines()]
+    assert [line for line in lines if len(line) > COLUMN] == []
 
 
 def test_the_site_lists_every_page():
