@@ -81,7 +81,7 @@ def test_only_the_tasks_know_a_tasks_name(name):
 # Launch may be named in its own file and agents, in the migrations, and in its rows of tables.
 LAUNCHS_OWN = ("tasks.launch", "agents.launch", "baselines.launch_", "records.migrations")
 LAUNCHS_ROWS = {
-    "fairrec_gym.harness.registry": r"import Launch$|AgentRow\(|\(Launch,\)",
+    "fairrec_gym.harness.registry": r"import Launch$|AgentRow\(|\((Task, )?Launch,",
     "fairrec_gym.world.protocols": r'"launch": Protocol\(',
 }
 
