@@ -224,7 +224,7 @@ def test_the_rows_that_development_shows_are_those_that_tests_add():
     assert [row for test, row in rows if row not in (ROOT / test).read_text("utf-8")] == []
 
 
-@pytest.mark.parametrize("page", PAGES[2:], ids=name_of)
+@pytest.mark.parametrize("page", [PAGES[0], *PAGES[2:]], ids=name_of)
 def test_code_fits_the_sites_column(page):
     lines = [line for _, code in FENCE.findall(page.read_text("utf-8")) for line in code.splitlines()]
     assert [line for line in lines if len(line) > COLUMN] == []
