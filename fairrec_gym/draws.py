@@ -32,10 +32,7 @@ def fixed_uniform(key: int, first: int, second: int) -> float:
 def pair_uniforms(key: int, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """A number in (0, 1) for each pair, the same whenever it is asked for: a simulator's noise.
 
-    Args:
-        key: Any whole number. Another one gives other draws.
-        users: (n,) rows of users.
-        items: (n,) rows of items.
+    `users` and `items` are (n,) rows. `key` is any whole number, and another one gives other draws.
     """
     draws = np.empty(len(users))
     for n in range(len(users)):

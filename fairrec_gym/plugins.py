@@ -15,11 +15,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, dataclass
 
 import numpy as np
 
-from fairrec_gym.errors import InputError
+from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
 from fairrec_gym.records import user_code
 
 T = TypeVar("T")
-_LARGEST = 10**15
+_ANY_NUMBER = -(10**15), 10**15
 _NEARLY_THE_SAME = 0.87
 _hints = cache(partial(typing.get_type_hints, include_extras=True))
 
@@ -36,6 +36,14 @@ def load(kind: str, name: object, ours: Mapping[str, object]) -> Any:
         return resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Could not load the {kind} {name!r}: {error}") from error
+
+
+def load_class(kind: str, name: object, ours: Mapping[str, object], base: type[T]) -> type[T]:
+    """As `load`, for a subclass of `base`. `name` may be the class itself."""
+    cls = name if isinstance(name, type) else load(kind, name, ours)
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise InputError(f"{kind}={name!r} is not a subclass of fairrec_gym.{base.__name__}.")
+    return cls
 
 
 def search_working_folder() -> None:
@@ -159,49 +167,27 @@ def check_fields(settings: Any) -> None:
         object.__setattr__(settings, name, checked(name, value, _hints(cls)[name]))
 
 
-def checked(name: str, value: object, hint: object) -> object:
+def checked(name: str, value: object, hint: Any) -> object:
     """`value` as a plain value of the type `hint`. One of a type that `Part` does not list is let through."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType) and arguments[1:] == (type(None),):
         return None if value is None else checked(name, value, arguments[0])
-    rule = _rule(hint)
-    if rule is None or (hint in (str, bool) and type(value) is hint):
-        return value
-    try:
-        return rule.parse(value.item() if isinstance(value, np.generic) else value)
-    except (TypeError, ValueError, LookupError, OverflowError) as error:
-        raise InputError(f"{name}={value!r} {rule.expected}.") from error
-
-
-def _rule(hint: object) -> Parsed | None:
-    """What checks a value of this type, and the rest of the sentence that refuses one."""
-    arguments = typing.get_args(hint)
-    limit = arguments[1] if typing.get_origin(hint) is Annotated else None
+    limit = arguments[1] if origin is Annotated else None
+    plain: Any = value.item() if isinstance(value, np.generic) else value
     if isinstance(limit, Parsed):
-        refusal = f"cannot be used. Give {limit.expected}"
-        return Parsed(lambda value: None if value is None else limit.parse(value), refusal)
-    low, high = limit if isinstance(limit, Between) else (-_LARGEST, _LARGEST)
-    kind = arguments[0] if isinstance(limit, Between) else hint
+        try:
+            return None if value is None else limit.parse(plain)
+        except (TypeError, ValueError, LookupError, OverflowError) as error:
+            raise InputError(f"{name}={value!r} cannot be used. Give {limit.expected}.") from error
+    kind, (low, high) = (arguments[0], limit) if isinstance(limit, Between) else (hint, _ANY_NUMBER)
     if kind is int:
-        low, high = int(low), int(high)
-        whole = partial(_strictly, {"type": "int", "ge": low, "le": high})
-        return Parsed(whole, f"must be a whole number from {low:,} to {high:,}")
-    if kind is float:
-        number = partial(_strictly, {"type": "float", "ge": low, "le": high})
-        return Parsed(number, f"must be a number from {low:g} to {high:g}")
-    if kind is str:
-        return Parsed(partial(_strictly, {"type": "str"}), "must be text")
-    if kind is bool or typing.get_origin(hint) is Literal:
-        choices = (True, False) if kind is bool else arguments
-        # By type too, since pydantic takes True and 1.0 for a literal 1.
-        typed = {(type(choice), choice): choice for choice in choices}
-        listed = ", ".join(map(str, choices))
-        return Parsed(lambda value: typed[type(value), value], f"is not known. Choose from: {listed}")
-    return None
-
-
-def _strictly(schema: Any, value: object) -> object:
-    # Only now, and only pydantic's core: its schema builder would add a twentieth to a start.
-    from pydantic_core import SchemaValidator
-
-    return SchemaValidator(schema, {"strict": True}).validate_python(value)
+        check_whole(name, value, int(low), int(high))
+    elif kind is float:
+        check_number(name, value, low, high)
+    elif kind is bool or origin is Literal:
+        check_choice(name, value, (True, False) if kind is bool else arguments)
+    elif kind is not str:
+        return value
+    elif not isinstance(value, str):
+        raise InputError(f"{name}={value!r} must be text.")
+    return kind(plain) if kind in (int, float) else plain

@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 
-def progress_bar(total: int, description: str, unit: str = "step", over: Iterable[int] | None = None) -> Any:
+def progress_bar(total: int, description: str, unit: str = "step", over: Iterable | None = None) -> Any:
     return tqdm(over, total=total, desc=description, unit=unit, disable=None, leave=False, delay=0.5)
 
 

@@ -111,5 +111,4 @@ if _undeclared := [name for name, field in KEYWORDS.items() if "role" not in fie
 
 
 def with_role(role: Role) -> tuple[str, ...]:
-    """The names of the keywords that have it."""
     return tuple(name for name, field in KEYWORDS.items() if role in field.metadata["role"])

@@ -77,10 +77,8 @@ def _zipped(url: str, sha256: str) -> tuple[Download, ...]:
 
 
 def _each_file(folders: tuple[str, ...], checksums: dict[str, str]) -> tuple[Download, ...]:
-    return tuple(
-        Download(tuple(folder + file for folder in folders), sha256, file)
-        for file, sha256 in checksums.items()
-    )
+    urls = {file: tuple(folder + file for folder in folders) for file in checksums}
+    return tuple(Download(urls[file], sha256, file) for file, sha256 in checksums.items())
 
 
 _GROUPLENS = (

@@ -22,7 +22,6 @@ _NEVER_RATINGS = re.compile(
     r"|quantity|qty|(unix|review|unixreview)?(time|timestamp|date|datetime)|ts"
 )
 _UNRATED = "Correct such rows, or leave them out with unrated=VALUE."
-_NO_OPTIONS = ReadOptions()
 _HITS_AND_MISSES = ({1, 0}, {1, -1}, {1, 0, -1})
 _ROUNDING = 1e-6  # In floats, 0.1 + 0.2 - 0.3 is not 0.
 # In a log of at least so many rows, more items than this share of them are something else, such as times.
@@ -30,7 +29,7 @@ _ROWS_TO_JUDGE_ITEMS = 50
 _MOST_ITEMS_PER_ROW = 0.9
 
 
-def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset:
+def read_log(source: TableSource, options: ReadOptions = ReadOptions()) -> Dataset:
     """Ratings that a simulator can be fitted to."""
     if options.feedback == "implicit":
         return _read_positives(source, options)
@@ -47,7 +46,7 @@ def read_log(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Dataset
     return Dataset(merged, len(rows) - len(merged), users.left_out, columns=names)
 
 
-def read_interactions(source: TableSource, options: ReadOptions = _NO_OPTIONS) -> Ratings:
+def read_interactions(source: TableSource, options: ReadOptions = ReadOptions()) -> Ratings:
     """Every distinct (user, item) of a log, with the value 1. Of hits and misses, the pairs with a hit."""
     return _read_positives(source, options).ratings
 

@@ -202,8 +202,5 @@ def _two_parts(chosen: Triples, random: Triples) -> Dataset:
     items, item_rows = Vocabulary.encode(item_ids)
     rows = Ratings(users, items, user_rows, item_rows, values.astype(np.float32), FIVE_STARS)
     is_chosen = np.arange(len(rows)) < len(chosen[0])
-    return replace(
-        _dataset((user_ids, item_ids, values)),
-        self_selected=rows.select(is_chosen).sorted(),
-        shown_at_random=rows.select(~is_chosen).sorted(),
-    )
+    whole, first, second = (part.sorted() for part in (rows, rows.select(is_chosen), rows.select(~is_chosen)))
+    return Dataset(whole, len(rows) - len(whole), self_selected=first, shown_at_random=second)

@@ -1,10 +1,9 @@
 """A rating log in canonical form: the same set of triples always gives the same arrays."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +43,7 @@ class Vocabulary:
     ids: np.ndarray
 
     @classmethod
-    def encode(cls, ids: ArrayLike) -> tuple[Vocabulary, np.ndarray]:
+    def encode(cls, ids: ArrayLike) -> "tuple[Vocabulary, np.ndarray]":
         """The distinct ids in text order, and the row of each of `ids` (any 1-D column without gaps)."""
         import pandas as pd
 
@@ -78,7 +77,7 @@ class Ratings:
     scale: Scale
 
     @classmethod
-    def from_columns(cls, users: ArrayLike, items: ArrayLike, values: ArrayLike, scale: Scale) -> Ratings:
+    def from_columns(cls, users: ArrayLike, items: ArrayLike, values: ArrayLike, scale: Scale) -> Self:
         """From three columns in any row order. Of a repeated (user, item), the highest rating counts.
 
         The highest, unlike the mean, is on the scale, and unlike the last it needs no order.
@@ -88,7 +87,7 @@ class Ratings:
         return cls(user_ids, item_ids, user_rows, item_rows, np.asarray(values, np.float32), scale).sorted()
 
     @classmethod
-    def from_matrix(cls, users: list[str], items: list[str], matrix: np.ndarray, scale: Scale) -> Ratings:
+    def from_matrix(cls, users: list[str], items: list[str], matrix: np.ndarray, scale: Scale) -> Self:
         """From (users, items) ratings with no gaps, and the ids of its rows and columns."""
         user_ids, rows = np.unique(users, return_index=True)
         item_ids, columns = np.unique(items, return_index=True)
@@ -96,7 +95,7 @@ class Ratings:
         values = matrix[np.ix_(rows, columns)].astype(np.float32).ravel()
         return cls(Vocabulary(user_ids), Vocabulary(item_ids), user_rows, item_rows, values, scale)
 
-    def sorted(self) -> Ratings:
+    def sorted(self) -> Self:
         pairs = self.pairs
         order = np.argsort(pairs)
         firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
@@ -105,18 +104,17 @@ class Ratings:
     def __len__(self) -> int:
         return len(self.values)
 
-    def select(self, which: np.ndarray) -> Ratings:
+    def select(self, which: np.ndarray) -> Self:
         """Some of the triples, by mask or ascending positions, over the same users and items."""
-        return replace(
-            self, user_rows=self.user_rows[which], item_rows=self.item_rows[which], values=self.values[which]
-        )
+        users, items = self.user_rows[which], self.item_rows[which]
+        return replace(self, user_rows=users, item_rows=items, values=self.values[which])
 
-    def copy(self) -> Ratings:
+    def copy(self) -> Self:
         """With arrays of its own, which may be written to."""
         users, items = Vocabulary(self.users.ids.copy()), Vocabulary(self.items.ids.copy())
         return replace(self.select(np.arange(len(self))), users=users, items=items)
 
-    def with_item_order(self, order: np.ndarray) -> Ratings:
+    def with_item_order(self, order: np.ndarray) -> Self:
         """The same triples, with the item at row `order[i]` moved to row i."""
         new_rows = np.argsort(order).astype(np.int32)
         items = Vocabulary(self.items.ids[order])

@@ -49,11 +49,8 @@ def _columns(roles: tuple[str, ...], value: Any) -> dict[str, str | int]:
         value = [int(part) if part.strip().isdecimal() else part for part in value.split(",")]
     if not isinstance(value, Mapping):
         value = dict(zip(roles[: max(2, len(value))], value, strict=True))
-    columns = {
-        role: value[role].strip() if isinstance(value[role], str) else _whole(value[role], lowest=1)
-        for role in roles
-        if role in value
-    }
+    places = {role: value[role] for role in roles if role in value}
+    columns = {role: at.strip() if isinstance(at, str) else _whole(at, 1) for role, at in places.items()}
     if not value or len(set(columns.values()) - {""}) != len(value):
         raise ValueError
     return columns
@@ -87,13 +84,14 @@ def _columns_of(prefix: str) -> Parsed:
 
 
 # Each value is put in one JSON-serialisable form, so that two ways to say the same thing compare equal.
-_SCALE = Parsed(_rating_scale, f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10")
+_RANGE = f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10"
+_Scale = Annotated[Sequence[float] | None, Parsed(_rating_scale, _RANGE)]
 _LIKED = Parsed(_number, "the lowest rating that counts as liked, such as 4")
 _MARK = Parsed(lambda value: value if isinstance(value, str) else _number(value), "a number or a text")
 _LINES = Parsed(_whole, "the number of lines above the table")
-_REPEATS = _one_of(("draw", "highest"), "draw or highest")
 _FEEDBACK = Parsed({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit")
 _MERGING = _one_of((True, False, "keep-case"), "true, false or keep-case")
+_Repeats = Annotated[str | None, _one_of(("draw", "highest"), "draw or highest")]
 _Switch = Annotated[bool | None, _one_of((True, False), "true or false")]
 _Names = Annotated[Names | None, Parsed(_names, "names such as NA,NULL, or true for all")]
 _Separator = Annotated[str | None, Parsed(_separator, "one punctuation mark, ::, tab or space")]
@@ -105,9 +103,7 @@ _READ = Role.WORLD | Role.MANY_SPELLINGS
 class ReadOptions:
     """How to read the log of `ratings=`."""
 
-    rating_scale: Annotated[Sequence[float] | None, _SCALE] = keyword(
-        None, _READ, "The lowest and highest possible rating, such as `1,10`."
-    )
+    rating_scale: _Scale = keyword(None, _READ, "The lowest and highest possible rating, such as `1,10`.")
     liked: Annotated[float | None, _LIKED] = keyword(None, _READ, "The lowest rating that is a hit.")
     columns: Annotated[Columns | None, _columns_of("")] = keyword(
         None, _READ, 'The user, item and rating columns, such as `2,1,3`, or one: `{"rating": "score"}`.'
@@ -115,9 +111,7 @@ class ReadOptions:
     separator: _Separator = keyword(None, _READ, "What stands between the log's cells, such as `tab`.")
     encoding: _Encoding = keyword(None, _READ, "The log's text encoding, if it is not UTF-8.")
     skip_lines: Annotated[int | None, _LINES] = keyword(None, _READ, "The number of lines above the table.")
-    repeats: Annotated[str | None, _REPEATS] = keyword(
-        None, _READ, "Which row of a repeated pair counts: `draw` or `highest`."
-    )
+    repeats: _Repeats = keyword(None, _READ, "Which row of a repeated pair counts: `draw` or `highest`.")
     unrated: Annotated[float | str | None, _MARK] = keyword(
         None, _READ, "Leaves out the rows with this rating."
     )

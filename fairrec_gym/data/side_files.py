@@ -20,13 +20,12 @@ from fairrec_gym.errors import InputError
 
 LabelSource = TableSource | Mapping[Any, object] | pd.Series
 
-_NO_OPTIONS = CatalogueOptions()
 # Reports show each group of users by name, and no keyword could say that NA is North America.
 _USER_GROUP_NAMES = CatalogueOptions(merge_group_names="keep-case", real_groups=True)
 _UNNAMED = ("", "Unnamed: 0")
 
 
-def read_groups(source: LabelSource, options: CatalogueOptions = _NO_OPTIONS) -> dict[str, str]:
+def read_groups(source: LabelSource, options: CatalogueOptions = CatalogueOptions()) -> dict[str, str]:
     """Item id -> the name of its supplier, for the items that have one."""
     return _read(*_open(source, "group", options), "group", options)
 
@@ -70,7 +69,7 @@ def read_pairs(source: TableSource) -> Ratings:
 
 
 def read_titles(
-    source: LabelSource, options: CatalogueOptions = _NO_OPTIONS, needed: bool = True
+    source: LabelSource, options: CatalogueOptions = CatalogueOptions(), needed: bool = True
 ) -> dict[str, str]:
     """Item id -> title, for the items that have one. Unless `needed`, the column of titles may be absent."""
     table, spec = _open(source, "title", options)
@@ -79,7 +78,7 @@ def read_titles(
     return _read(table, spec, "title", options)
 
 
-def read_genres(source: LabelSource, options: CatalogueOptions = _NO_OPTIONS) -> dict[str, list[str]]:
+def read_genres(source: LabelSource, options: CatalogueOptions = CatalogueOptions()) -> dict[str, list[str]]:
     """Item id -> genres, from a titles file."""
     table, spec = _open(source, "title", options)
     cells = _read(table, spec, "genres", options)

@@ -33,15 +33,13 @@ def generate(
         appeal = np.exp(tastes[first : first + block] @ traits.T + fame.astype(np.float32))
         # The first arrivals of an exponential race are a weighted draw without replacement.
         arrivals = rng.standard_exponential(appeal.shape, dtype=np.float32) / appeal
-        chosen += [
-            np.sort(np.argpartition(row, n)[:n]) for row, n in zip(arrivals, counts[first:], strict=False)
-        ]
+        for row, count in zip(arrivals, counts[first:], strict=False):
+            chosen.append(np.sort(np.argpartition(row, count)[:count]))
     user_rows, item_rows = np.repeat(np.arange(users), counts), np.concatenate(chosen)
 
     affinity = np.einsum("nk,nk->n", tastes[user_rows], traits[item_rows])
-    feeling = (
-        0.7 * affinity + quality[item_rows] + generosity[user_rows] + 0.6 * rng.standard_normal(len(affinity))
-    )
+    noise = 0.6 * rng.standard_normal(len(affinity))
+    feeling = 0.7 * affinity + quality[item_rows] + generosity[user_rows] + noise
     stars = 1 + np.searchsorted(np.quantile(feeling, np.cumsum(STAR_SHARES)[:-1]), feeling)
     return Dataset(
         Ratings.from_columns(user_rows + 1, item_rows + 1, stars, FIVE_STARS),

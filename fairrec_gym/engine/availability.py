@@ -1,7 +1,5 @@
 """Which items may be shown in each row now."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -64,7 +62,7 @@ class Allowed(NamedTuple):
         if closed_items is not None:
             np.putmask(table, closed_items, value)
 
-    def copy(self, rows: slice | np.ndarray = slice(None)) -> Allowed:
+    def copy(self, rows: slice | np.ndarray = slice(None)) -> "Allowed":
         items, groups = (None if table is None else table[rows].copy() for table in self.availability[:2])
         availability = Availability(items, groups, self.availability.offers)
         return Allowed(availability, self.groups, self.users[rows].copy(), self.used[rows].copy())

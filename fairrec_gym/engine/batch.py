@@ -9,11 +9,11 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from numpy.typing import ArrayLike
 
+from fairrec_gym import Context, Visible, World
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import OwnCandidates, read_by_slot
 from fairrec_gym.engine.availability import Allowed, Availability
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.feedback import Feedback
 from fairrec_gym.engine.observations import Observation, ObservationLayout
 from fairrec_gym.engine.parts import Parts
@@ -23,8 +23,6 @@ from fairrec_gym.engine.state import STEP
 from fairrec_gym.errors import InputError, check_whole
 from fairrec_gym.memory import free_memory
 from fairrec_gym.settings import MIN_LIKED
-from fairrec_gym.world.build import World
-from fairrec_gym.world.visible import Visible
 
 MAX_ROWS = 1 << 16
 # An observation's number, its bounds in Gymnasium's batched space, and the copies made on the way.
@@ -35,12 +33,8 @@ _ALWAYS_FITS = 1 << 28
 class Batch:
     """Arrays of items and of steps are (rows, n), for slates of n, also where n is 1.
 
-    Args:
-        world: Its visible part holds the task and the settings.
-        rows: How many episodes are played side by side.
-        purpose: How a meter counts the steps.
-        feedback: In place of the world's log and simulator.
-        availability: What it closes is closed beside what the task closes. Its offers replace the world's.
+    `purpose` says how a meter counts the steps. `feedback` stands in for the world's log and simulator, and
+    the offers of `availability` for the world's. What that closes is closed beside what the task closes.
     """
 
     def __init__(

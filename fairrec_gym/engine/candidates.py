@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
+from fairrec_gym import World, fixed_uniform
 from fairrec_gym.compiled import NO_WRAPPERS, inlined, kernel
-from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.availability import Availability, contains, is_closed
 from fairrec_gym.engine.retrieval import Index, build_index, next_best
 from fairrec_gym.engine.rewards import deficit
 from fairrec_gym.engine.state import EMPTY
-from fairrec_gym.world.build import World
 from fairrec_gym.world.cache import Arrays, cached
 from fairrec_gym.world.vectors import similarity_vectors
 from fairrec_gym.world.visible import Visible, shrunk_means
@@ -134,10 +133,8 @@ def _describe_items(visible: Visible) -> Arrays:
     steps = np.maximum(np.abs(units).max(1), 1e-9) / 127
     directions = np.zeros((len(units), -(-units.shape[1] // _BLOCK) * _BLOCK), np.int8)
     directions[:, : units.shape[1]] = np.rint(units / steps[:, None])
-    return {
-        "features": np.column_stack([item_features(visible), steps]).astype(np.float32),
-        "directions": directions,
-    }
+    features = np.column_stack([item_features(visible), steps]).astype(np.float32)
+    return {"features": features, "directions": directions}
 
 
 @kernel(cache=True, error_model="numpy", fastmath={"nnan", "nsz"})

@@ -1,7 +1,5 @@
 """What a policy may know beside the observation, and what a task's mechanics add to that."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -131,7 +129,7 @@ class Context:
         scores = np.ascontiguousarray(scores, np.float32)
         return squeezed(best_slots(scores, self.candidates, self.slate_size))
 
-    def one_by_one(self, choose: Callable[[Context], np.ndarray]) -> np.ndarray:
+    def one_by_one(self, choose: "Callable[[Context], np.ndarray]") -> np.ndarray:
         """Fills a slate from the top by a rule for single items, and gives (rows, n); or (rows,) for n = 1.
 
         Args:

@@ -1,15 +1,12 @@
 """Where a rating comes from, and whether the user looks at the item at all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fairrec_gym.draws import fixed_uniform
+from fairrec_gym import World, fixed_uniform
 from fairrec_gym.engine.state import Step
-from fairrec_gym.world.build import World
 from fairrec_gym.world.offers import find
 
 
@@ -25,7 +22,7 @@ class Feedback(NamedTuple):
     simulate_in_numpy: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @classmethod
-    def of(cls, world: World) -> Feedback:
+    def of(cls, world: World) -> Self:
         """The world's log, and its simulator where the log has no rating."""
         answers, log = world.answers, world.answers.log
         attention = PositionBias(world.visible.attention, world.noise_key + 3)

@@ -5,8 +5,6 @@ subprocess looks for the folders of its ancestors. An environment variable would
 the workers of a pool or a fork server that started before training did.
 """
 
-from __future__ import annotations
-
 import json
 import mmap
 import os
@@ -33,10 +31,10 @@ _COUNTS_BYTES = 24
 
 
 class _Thread(threading.local):
-    meters: list[Meter] | None = None  # its own, if it trains agents
+    meters: "list[Meter] | None" = None  # its own, if it trains agents
 
 
-running: list[Meter] = []
+running: "list[Meter]" = []
 _thread = _Thread()
 
 

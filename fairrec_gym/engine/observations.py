@@ -1,20 +1,22 @@
 """Where each part of an observation lies: the action form's parts, the task's, and the mask."""
 
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from fairrec_gym import Context, InputError, Visible
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import CandidateActions
 from fairrec_gym.engine.candidates import FEATURES
-from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import name_of
-from fairrec_gym.world.visible import Visible
 
 # Named parts or, with `observation="flat"`, those parts side by side. A batch adds an axis of rows.
 Observation = dict[str, np.ndarray] | np.ndarray
+# From a batch of observations and their context to a batch of actions.
+Policy = Callable[[Observation, Context], np.ndarray]
 
 
 class CandidateFeature(NamedTuple):

@@ -48,9 +48,8 @@ class Outcome:
         # (items,) how often each was shown
         self.showings: np.ndarray = np.bincount(shown["item"], minlength=len(visible.groups))
         # (l,) each group's share of the steps that were due
-        self.exposure: np.ndarray = (
-            np.bincount(shown["group"], visible.position_shares[shown["place"]], groups) / self.steps_due
-        )
+        attention = np.bincount(shown["group"], visible.position_shares[shown["place"]], groups)
+        self.exposure: np.ndarray = attention / self.steps_due
         # The catalogue that coverage and spread are measured on.
         self.in_play: np.ndarray | slice = np.unique(self.tally["item"]) if self.tally else slice(None)
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec_gym import plugins
+from fairrec_gym import InputError, plugins
 from fairrec_gym.compiled import jit
-from fairrec_gym.errors import InputError
 from fairrec_gym.settings import PlaySettings
 
 # Compiled code gives an equation single numbers, and NumPy code gives arrays to its `py_func`.
@@ -47,9 +46,8 @@ class Weights(NamedTuple):
     conversion: float = 0.0
 
     def __call__(self, terms: Terms) -> np.ndarray:
-        return weighted_sum.py_func(
-            tuple(self), terms.weight, terms.relevance, terms.fairness, terms.conversion
-        )
+        parts = terms.relevance, terms.fairness, terms.conversion
+        return weighted_sum.py_func(tuple(self), terms.weight, *parts)
 
 
 Reward = Callable[[Terms], np.ndarray]

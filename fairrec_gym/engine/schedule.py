@@ -1,18 +1,15 @@
 """Who comes next in an episode, and that training, validation and test episodes are alike in length."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from fairrec_gym import InputError, fixed_uniform
 from fairrec_gym.compiled import inlined
-from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.engine.availability import contains
-from fairrec_gym.errors import InputError
 from fairrec_gym.world.sampling import Splits
 
 Episodes = Sequence[np.ndarray]  # the user of each visit, for each episode
@@ -85,7 +82,7 @@ class Queue(NamedTuple):
     shown: np.ndarray  # (rows, visits, items of a visit), or of no visits if nobody returns
 
     @classmethod
-    def of(cls, schedule: Schedule, pool: np.ndarray, rows: int, visit_items: int) -> Queue:
+    def of(cls, schedule: Schedule, pool: np.ndarray, rows: int, visit_items: int) -> Self:
         visits = schedule.length(len(pool))
         plans = np.zeros(rows, _PLAN)
         plans["visits"] = visits
@@ -166,9 +163,7 @@ def check_alike(schedule: Schedule, splits: Splits) -> None:
 
 def _are_alike(visits: int, splits: Splits) -> bool:
     shortest = min(_ALIKE * visits, visits - _ROUNDING)
-    return all(
-        len(users) >= _ALIKE * visits and _dealt(visits, users) >= shortest for users in splits.values()
-    )
+    return all(len(own) >= _ALIKE * visits and _dealt(visits, own) >= shortest for own in splits.values())
 
 
 def _dealt(visits: int, users: np.ndarray) -> float:

@@ -1,18 +1,15 @@
 """Scores a user once for a visit, and keeps each group's best items to choose from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairrec_gym import Context, InputError
 from fairrec_gym.compiled import jit
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
 from fairrec_gym.engine.slates import squeezed
-from fairrec_gym.errors import InputError
 from fairrec_gym.world.offers import mask
 
 _REMEMBERED_CELLS = 1 << 25
@@ -31,13 +28,12 @@ class Shortlist:
     _by_position: bool = False
 
     @classmethod
-    def whole(cls, context: Context, scores: np.ndarray) -> Shortlist:
+    def whole(cls, context: Context, scores: np.ndarray) -> "Shortlist":
         """Every item, for `scores` of (items,) or (rows, items) that change at each step."""
         allowed = context.allowed
         items = np.tile(np.arange(allowed.shape[1], dtype=np.int32), (len(allowed), 1))
-        return cls(
-            context, items, np.broadcast_to(scores, items.shape).astype(np.float32, "C"), allowed, True
-        )
+        table = np.broadcast_to(scores, items.shape).astype(np.float32, "C")
+        return cls(context, items, table, allowed, is_whole=True)
 
     @property
     def groups(self) -> np.ndarray:
@@ -67,12 +63,12 @@ class Shortlist:
         _choose(self.items, table, self.allowed.copy(), self.context.groups, added, self._by_position, slates)
         return squeezed(slates)
 
-    def one_by_one(self, choose: Callable[[Shortlist], np.ndarray]) -> np.ndarray:
+    def one_by_one(self, choose: "Callable[[Shortlist], np.ndarray]") -> np.ndarray:
         """As `Context.one_by_one`. Within a slate, a tie between groups goes to the lowest group."""
         by_position = replace(self, _by_position=self.context.slate_size > 1)
         return self.context.one_by_one(lambda moment: choose(by_position.at(moment)))
 
-    def at(self, moment: Context) -> Shortlist:
+    def at(self, moment: Context) -> "Shortlist":
         """The same list at a later moment of the visit, without what has been shown since."""
         if moment is self.context:
             return self

@@ -72,9 +72,7 @@ class Step(Protocol):
 class State(NamedTuple):
     cursors: np.ndarray  # (rows,) CURSOR
     history: np.ndarray  # (rows, N) liked items, oldest first, EMPTY in front
-    used: (
-        np.ndarray
-    )  # (rows, any) the starting history, the user's earlier visits, and last this visit's items
+    used: np.ndarray  # (rows, any) the starting history, the user's earlier visits, then this visit's items
     ratings: np.ndarray  # (rows, horizon, n) the visit's ratings so far, NaN elsewhere
     shown_counts: np.ndarray  # (rows, l) the episode's ledger, to which a step adds 1 in all
     hit_counts: np.ndarray  # (rows, l)

@@ -6,17 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, cast
 import numpy as np
 from gymnasium import spaces
 
-from fairrec_gym.engine.context import Context
+from fairrec_gym import Context, InputError, Metric, Schedule, Visible
 from fairrec_gym.engine.observations import CandidateFeature, Observation
-from fairrec_gym.engine.outcome import Metric
 from fairrec_gym.engine.rewards import Numbers
-from fairrec_gym.engine.schedule import Schedule
-from fairrec_gym.errors import InputError
 from fairrec_gym.plugins import Part
 from fairrec_gym.records.formats import ItemLife
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.settings import WorldSettings
-from fairrec_gym.world.visible import Visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,9 +105,8 @@ class Task(Part):
             mean_weight: The same for an average user.
         """
         steps = context.elapsed[:, None] + 1
-        return weight * self.fairness_terms(
-            targets, (context.ledger + 1) / steps, steps / context.length[:, None]
-        )
+        exposure, progress = (context.ledger + 1) / steps, steps / context.length[:, None]
+        return weight * self.fairness_terms(targets, exposure, progress)
 
     def fairness_terms(self, target: np.ndarray, exposure: np.ndarray, progress: np.ndarray) -> np.ndarray:
         """`fairness`, for arrays."""

@@ -6,14 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fairrec_gym import Context, InputError, Visible
 from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.slates import BY_POSITION
 from fairrec_gym.engine.state import STEP
-from fairrec_gym.errors import InputError
 from fairrec_gym.records.formats import Origin
-from fairrec_gym.world.visible import Visible
 
 Seed = TypeVar("Seed")
 FIELDS: tuple[str, ...] = STEP.names or ()  # type: ignore[has-type, unused-ignore]

@@ -1,22 +1,19 @@
 """The keywords of `gym.make`, dealt out to the parts that own them."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
 
-from fairrec_gym import plugins
+from fairrec_gym import Task, plugins
 from fairrec_gym.engine.actions import ACTION_FORMS
 from fairrec_gym.engine.actions.candidate import FORMS_FOR_OWN_CANDIDATES, CandidateActions
 from fairrec_gym.engine.rewards import load_reward
-from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.ids import preset
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.plugins import Role
@@ -46,23 +43,23 @@ class Settings:
     world: WorldSettings
 
     @classmethod
-    def of(cls, env_id: str, /, **keywords: object) -> Settings:
+    def of(cls, env_id: str, /, **keywords: object) -> Self:
         """An id's preset, with `keywords` on top."""
         _refuse_fixed([name for name in FIXED_BY_ID if name in keywords])
         return cls.from_keywords(preset(env_id) | keywords)
 
     @classmethod
-    def from_make(cls, keywords: Mapping[str, Any]) -> Settings:
+    def from_make(cls, keywords: Mapping[str, Any]) -> Self:
         """From what `gym.make` passes, in which the id's preset and the user's keywords are already one."""
         if spec := gymnasium.registry.get(keywords.get("env_id", "")):
             _refuse_fixed([name for name in FIXED_BY_ID if keywords.get(name) != spec.kwargs.get(name)])
         return cls.from_keywords(keywords)
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> Settings:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """A keyword that is not among them takes its default."""
         task_name = keywords.get("task", "single")
-        task = _task_class(task_name)
+        task = plugins.load_class("task", task_name, TASK_CLASSES, Task)
         reward = plugins.importable_name("reward", keywords.get("reward", PlaySettings.reward))
         load_reward(reward)
         play = PlaySettings.from_keywords({**keywords, "reward": reward})
@@ -82,7 +79,7 @@ class Settings:
         config.task.check_keywords(play, world)
         return config
 
-    def but(self, **changes: object) -> Settings:
+    def but(self, **changes: object) -> "Settings":
         """With other values of some keywords. Another simulator drops this one's keywords."""
         dropped = self.world.simulator_part.keywords() if "simulator" in changes else []
         kept = {name: value for name, value in self.values().items() if name not in dropped}
@@ -112,9 +109,8 @@ class Settings:
 
     @property
     def in_memory(self) -> list[str]:
-        return [
-            name for name in SOURCES if not isinstance(getattr(self.world, name), str | os.PathLike | None)
-        ]
+        sources = {name: getattr(self.world, name) for name in SOURCES}
+        return [name for name, source in sources.items() if not isinstance(source, str | os.PathLike | None)]
 
     def part_names(self) -> list[str]:
         """The `module:attr` of those among the task, reward, protocol and simulator that are the user's."""
@@ -122,9 +118,7 @@ class Settings:
         return [name for name in names if ":" in name]
 
     def code(self) -> user_code.Digests:
-        return {
-            module: digest for name in self.part_names() for module, digest in user_code.digests(name).items()
-        }
+        return dict(pair for name in self.part_names() for pair in user_code.digests(name).items())
 
     def origin(self, world: str) -> Origin:
         """`world` is the digest of the world alone."""
@@ -170,15 +164,8 @@ class Settings:
             taken.update(part.keywords())
 
 
-def _task_class(name: str) -> type[Task]:
-    task = plugins.load("task", name, TASK_CLASSES)
-    if not (isinstance(task, type) and issubclass(task, Task)):
-        raise InputError(f"The task {name} is not a subclass of fairrec_gym.Task.")
-    return task
-
-
 def task_of(env_id: str) -> type[Task]:
-    return _task_class(preset(env_id).get("task", "single"))
+    return plugins.load_class("task", preset(env_id).get("task", "single"), TASK_CLASSES, Task)
 
 
 def _refuse_fixed(names: list[str]) -> None:

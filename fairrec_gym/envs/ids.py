@@ -1,7 +1,5 @@
 """Environment ids in Gymnasium's registry."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,8 +15,8 @@ if TYPE_CHECKING:
 
 
 def register_task(
-    task: type[Task], name: str | None = None, version: int = 0, **keywords: object
-) -> type[Task]:
+    task: "type[Task]", name: str | None = None, version: int = 0, **keywords: object
+) -> "type[Task]":
     """Registers `FairRec-DATA-NAME-v0` for every data set, and returns `task`, so it can be a decorator.
 
     Args:
@@ -30,9 +28,8 @@ def register_task(
     name = getattr(task, "__name__", "") if name is None else name
     if name in envs_registry.TASKS or not re.fullmatch(r"\w+", name):
         raise InputError(f"A task cannot be named {name!r}. Give name= one word that none of our tasks has.")
-    register(
-        envs_registry.presets(name, {"task": plugins.importable_name("task", task), **keywords}, version)
-    )
+    keywords = {"task": plugins.importable_name("task", task), **keywords}
+    register(envs_registry.presets(name, keywords, version))
     return task
 
 

@@ -4,8 +4,6 @@ SB3 saves every attribute of a model, but nothing about its environments, and it
 reset them when learning begins, so an environment that is reset looks for the model among its callers.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from types import FrameType
@@ -68,14 +66,14 @@ def note_if_learning(origin: Origin) -> None:
         frame = frame.f_back
 
 
-def note_all_environments(model: BaseAlgorithm) -> None:
+def note_all_environments(model: "BaseAlgorithm") -> None:
     """Also those in subprocesses, which cannot find the model."""
     envs = model.env
     if envs is not None and not getattr(envs.unwrapped, "closed", False) and envs.has_attr("origin"):
         note(model, envs.get_attr("origin"))
 
 
-def note(model: BaseAlgorithm, origins: Iterable[Origin]) -> None:
+def note(model: "BaseAlgorithm", origins: Iterable[Origin]) -> None:
     """Origins add up. Wrappers and normalisation are those of the latest environment."""
     known = list(history_of(model).get("origins", ()))
     for origin in origins:
@@ -85,12 +83,12 @@ def note(model: BaseAlgorithm, origins: Iterable[Origin]) -> None:
     vars(model)["fairrec_history"] = history
 
 
-def history_of(model: BaseAlgorithm) -> History:
+def history_of(model: "BaseAlgorithm") -> History:
     """It is empty for a model that has not learned here."""
     return getattr(model, "fairrec_history", History())
 
 
-def normalisation(model: BaseAlgorithm) -> dict[str, object] | None:
+def normalisation(model: "BaseAlgorithm") -> dict[str, object] | None:
     """What the model's `VecNormalize` shapes observations by. `obs_rms` goes on being updated."""
     normaliser = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
     if normaliser is None or not normaliser.norm_obs:
@@ -98,7 +96,7 @@ def normalisation(model: BaseAlgorithm) -> dict[str, object] | None:
     return {name: getattr(normaliser, name) for name in ("obs_rms", "norm_obs_keys", "clip_obs", "epsilon")}
 
 
-def _wrappers(envs: VecEnv | None) -> list[str]:
+def _wrappers(envs: "VecEnv | None") -> list[str]:
     """The names of those that change observations or actions."""
     names = []
     members = getattr(envs.unwrapped, "envs", ()) if envs else ()

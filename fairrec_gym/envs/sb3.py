@@ -104,11 +104,5 @@ class SpacesOnly(FairRecVecEnv):
 
 
 def make_sb3_vec(env_id: str, num_envs: int, **keywords: object) -> FairRecVecEnv:
-    """`gym.make_vec`, for Stable-Baselines3.
-
-    Args:
-        env_id: An environment's id.
-        num_envs: How many episodes are played side by side.
-        keywords: Those of `gym.make`.
-    """
+    """`gym.make_vec` for Stable-Baselines3: `num_envs` episodes side by side, with `gym.make`'s keywords."""
     return FairRecVecEnv(Scenario.of(env_id, **keywords), num_envs)

@@ -1,25 +1,22 @@
 """A world together with the rules of one task: all that an environment needs, and all that names a result."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 
+from fairrec_gym import InputError, Visible
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.schedule import alike_visits, check_alike
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.ids import preset
-from fairrec_gym.errors import InputError
 from fairrec_gym.records import migrations, user_code
 from fairrec_gym.records.formats import Origin
 from fairrec_gym.settings import PlaySettings
 from fairrec_gym.world.build import Prepared, World, fit
 from fairrec_gym.world.log import load_log
 from fairrec_gym.world.settings import SOURCES, VECTORS, WorldSettings, of_world
-from fairrec_gym.world.visible import Visible
 
 
 def load_world(config: Settings) -> World:
@@ -35,11 +32,11 @@ class Scenario:
     origin: Origin
 
     @classmethod
-    def of(cls, env_id: str, /, **keywords: object) -> Scenario:
+    def of(cls, env_id: str, /, **keywords: object) -> Self:
         return cls.load(Settings.of(env_id, **keywords))
 
     @classmethod
-    def load(cls, config: Settings, is_stored: bool = False) -> Scenario:
+    def load(cls, config: Settings, is_stored: bool = False) -> Self:
         """`is_stored` settings are those of something that is trained already, and are taken as they are."""
         world = load_world(config)
         meter.check_seen(world.identity, config.world.world_seed)
@@ -49,7 +46,7 @@ class Scenario:
         return scenario
 
     @classmethod
-    def in_world(cls, config: Settings, world: World) -> Scenario:
+    def in_world(cls, config: Settings, world: World) -> Self:
         """`world` is the one that `config` names."""
         task, play = config.task.settled_in(replace(world.visible, play=config.play))
         if config.task.visits is None:
@@ -61,7 +58,7 @@ class Scenario:
         return cls(config, replace(world, visible=visible), config.origin(whole))
 
     @classmethod
-    def matching(cls, origin: Origin, env_id: str | None, /, **keywords: object) -> Scenario:
+    def matching(cls, origin: Origin, env_id: str | None, /, **keywords: object) -> Self:
         """The scenario that something was trained on. An id or keyword that means another is refused.
 
         Another `simulator=` is not: it changes who answers, and nothing that an agent may know.
@@ -97,7 +94,7 @@ class Scenario:
     def fairness_metric(self) -> str:
         return self.config.task.fairness_metric(len(self.visible.targets), self.config.play.visit_items)
 
-    def but(self, **changes: Any) -> Scenario:
+    def but(self, **changes: Any) -> "Scenario":
         """The same world and task under other `PlaySettings`."""
         return Scenario.in_world(replace(self.config, play=replace(self.config.play, **changes)), self.world)
 
@@ -109,9 +106,8 @@ def _other_simulator(origin: Origin, keywords: dict[str, object]) -> dict[str, o
     asked = WorldSettings.from_keywords(origin.keywords | keywords)
     if asked.simulator == origin.keywords.get("simulator"):
         return {}
-    return {
-        name: keywords[name] for name in ("simulator", *asked.simulator_part.keywords()) if name in keywords
-    }
+    names = "simulator", *asked.simulator_part.keywords()
+    return {name: keywords[name] for name in names if name in keywords}
 
 
 def _matching_config(origin: Origin, env_id: str | None, keywords: dict[str, object]) -> Settings:
@@ -143,10 +139,5 @@ def _refuse_differences(trained: dict[str, object], asked: dict[str, object], na
 
 
 def visible(env_id: str, **keywords: object) -> Visible:
-    """What an agent may know of a world, as a copy of its own.
-
-    Args:
-        env_id: An environment's id.
-        keywords: Those of `gym.make`.
-    """
+    """What an agent may know of a world, as a copy of its own. `keywords` are those of `gym.make`."""
     return Scenario.of(env_id, **keywords).visible.copy()

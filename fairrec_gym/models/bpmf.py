@@ -11,12 +11,12 @@ from statistics import NormalDist
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import scipy  # It loads each subpackage on first use.
 
 from fairrec_gym.compiled import jit
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.draws import fixed_uniform
 from fairrec_gym.errors import InputError
-from fairrec_gym.models.peers import peer_offsets
 from fairrec_gym.models.simulator import Model, Simulator
 from fairrec_gym.plugins import Between
 from fairrec_gym.progress import counted
@@ -92,12 +92,10 @@ def _drawn_ratings(factors: Factors, users: np.ndarray, items: np.ndarray) -> np
 
 def hit_chances(factors: Factors, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """(n,) the chance that the noise lifts each pair's latent rating to a liked one."""
-    from scipy.special import ndtr
-
     latents = factors.offset + pair_products(factors.users, factors.items, users, items)
     misses = np.count_nonzero(factors.levels < factors.liked)
     threshold = np.concatenate([[-np.inf], factors.thresholds, [np.inf]])[misses]
-    return unlogged_chances(ndtr((latents - threshold) / factors.noise), factors.odds)
+    return unlogged_chances(scipy.special.ndtr((latents - threshold) / factors.noise), factors.odds)
 
 
 class Bpmf(Simulator):
@@ -106,7 +104,7 @@ class Bpmf(Simulator):
     by_peers = True  # no keyword of its own: the world sets it from `rare_items`
 
     def fit(self, ratings: Ratings, rng: np.random.Generator) -> Model:
-        from fairrec_gym.models.factorization import Chain
+        from fairrec_gym.models.factorization import Chain, peer_offsets
 
         chain = Chain(ratings, FACTORS, rng, self.by_peers)
         users = np.empty((len(chain.users), KEPT, FACTORS), np.float32)
@@ -220,7 +218,6 @@ def unlogged_chances(logged_chances: np.ndarray, odds: float) -> np.ndarray:
 
 def estimate_odds(logged_chances: np.ndarray, random_hit_rate: float) -> float:
     """The `odds` under which pairs with these chances in a model of the log have that hit rate."""
-    from scipy.optimize import brentq
 
     def gap(odds: float) -> float:
         return float(unlogged_chances(logged_chances, odds).mean()) - random_hit_rate
@@ -230,7 +227,7 @@ def estimate_odds(logged_chances: np.ndarray, random_hit_rate: float) -> float:
             f"No selection bias explains random_hit_rate={random_hit_rate:g}, where the log suggests "
             f"{logged_chances.mean():.3f}. It is the share of hits among items that were shown at random."
         )
-    return float(brentq(gap, 1 / MOST_ODDS, MOST_ODDS, xtol=1e-4))
+    return float(scipy.optimize.brentq(gap, 1 / MOST_ODDS, MOST_ODDS, xtol=1e-4))
 
 
 class SelectionModel(Bpmf):

@@ -58,7 +58,6 @@ def pmf_ridges(side: Side) -> np.ndarray:
 
 
 def fit_bpr(ratings: Ratings, seed: int) -> Embeddings:
-    """Bayesian Personalized Ranking."""
     return _fit_objective(ratings, lambda positives: mean_loss, seed)
 
 

@@ -14,11 +14,13 @@ from threadpoolctl import ThreadpoolController
 
 from fairrec_gym.compiled import jit
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.models.peers import peer_bands
 
 _BLAS = ThreadpoolController()
 _CHUNKS = 16
 _PRIOR_ROWS = 2.0  # the weight of the hyperprior's zero mean
+# Peers are items, or users, with about as many ratings. What the log says of them stands in for a rare one.
+_FEWEST_RATINGS = 200  # in a band, whose hit rate then has a standard error under 4 points
+_GROWTH = 1.25  # of the ratings up to a band's end, from one band to the next
 
 
 class Side(NamedTuple):
@@ -33,10 +35,8 @@ def sides(ratings: Ratings, targets: np.ndarray) -> tuple[Side, Side]:
     """The ratings by user and by item."""
     by_item = np.argsort(ratings.item_rows, kind="stable")
     item_starts = np.concatenate([[0], np.cumsum(ratings.item_counts)])
-    return (
-        Side(np.array(ratings.user_starts), np.array(ratings.item_rows), targets),
-        Side(item_starts, ratings.user_rows[by_item], targets[by_item]),
-    )
+    by_user = Side(np.array(ratings.user_starts), np.array(ratings.item_rows), targets)
+    return by_user, Side(item_starts, ratings.user_rows[by_item], targets[by_item])
 
 
 def precise_relevance(ratings: Ratings) -> np.ndarray:
@@ -124,9 +124,8 @@ class Chain:
     ) -> None:
         relevance = precise_relevance(ratings)
         self.mean, self.spread = float(relevance.mean()), max(float(relevance.std()), 0.01)
-        self.users, self.items = (
-            0.1 * rng.standard_normal((len(ids), factors)) for ids in (ratings.users, ratings.items)
-        )
+        self.users = 0.1 * rng.standard_normal((len(ratings.users), factors))
+        self.items = 0.1 * rng.standard_normal((len(ratings.items), factors))
         self.variance, self._rng = 0.5, rng
         self.condition_on(ratings)
         traits = _peer_traits if by_peers else _parabola
@@ -151,6 +150,35 @@ class Chain:
         noise = np.sqrt(self.variance) * self._rng.standard_normal(centres.shape)
         strengths, pull = np.full(len(centres), self.variance), self.variance * centres @ precision
         return solve_rows(side, other, precision, strengths, pull, noise)
+
+
+def peer_bands(counts: np.ndarray) -> np.ndarray:
+    """(n,) bands by count of ratings, the rarest first. Equal counts share one, and none lacks ratings."""
+    values, places, sizes = np.unique(counts, return_inverse=True, return_counts=True)
+    totals = np.cumsum(values * sizes)
+    is_first = np.zeros(len(values), bool)
+    banded = 0
+    for place, total in enumerate(totals):
+        if _GROWTH * banded + _FEWEST_RATINGS <= total <= totals[-1] - _FEWEST_RATINGS:
+            is_first[place + 1] = True
+            banded = total
+    return np.cumsum(is_first)[places]
+
+
+def peer_offsets(ratings: Ratings, latents: np.ndarray) -> np.ndarray:
+    """(items,) what to add to these latent ratings, for each band of peers to have its logged hit rate.
+
+    Noise of one size for all would give hits even to items that nobody likes.
+    """
+
+    def hit_threshold(among: np.ndarray | slice) -> float:
+        return float(np.quantile(latents[among], 1 - liked[among].mean()))
+
+    liked = ratings.liked
+    bands = peer_bands(ratings.item_counts)
+    of_ratings = bands[ratings.item_rows]
+    thresholds = np.array([hit_threshold(of_ratings == band) for band in range(bands.max() + 1)])
+    return (hit_threshold(slice(None)) - thresholds)[bands].astype(np.float32)
 
 
 def _peer_traits(side: Side) -> np.ndarray:

@@ -3,11 +3,9 @@
 That is the hidden side of a world: the logged rating where there is one, and otherwise the simulator's.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -36,10 +34,7 @@ class Simulator(Part):
     def rate(self, model: Model, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Returns (n,) ratings on the data's scale. A pair must always get the same one.
 
-        Args:
-            model: What `fit` returned, read-only.
-            users: (n,) rows of users.
-            items: (n,) rows of items.
+        `model` is what `fit` returned, read-only. `users` and `items` are (n,) rows.
         """
         raise NotImplementedError(f"{type(self).__name__} needs a rate() method.")
 
@@ -109,7 +104,7 @@ class Answers:
     merits: np.ndarray = field(default_factory=partial(np.empty, 0))
 
     @classmethod
-    def fitted(cls, log: Ratings, simulator: Simulator, rng: np.random.Generator) -> Answers:
+    def fitted(cls, log: Ratings, simulator: Simulator, rng: np.random.Generator) -> Self:
         model = simulator.fit(log.copy(), rng)
         if not isinstance(model, dict) or any(np.asarray(a).dtype.kind not in "biuf" for a in model.values()):
             name = name_of(type(simulator))

@@ -29,14 +29,13 @@ _BPR_EPOCHS_PER_CHECK = 3
 
 
 def calibrated_lists(
-    embeddings: Embeddings,
-    seen: Ratings,
-    length: int,
-    *,
     profiles: Ratings,
     bands: np.ndarray,
     strength: float,
     candidates: int,
+    embeddings: Embeddings,
+    seen: Ratings,
+    length: int,
 ) -> np.ndarray:
     """(users, length): Calibrated Popularity (Abdollahpouri et al. 2021) over each user's best candidates.
 

@@ -16,13 +16,10 @@ from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.validation import split_interactions, validation_score
 
 LIST_LENGTH = 10
-_DEFAULT_HYPERPARAMETERS = Hyperparameters()
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """A fitted method, its lists, and their scores."""
-
     variant: Variant
     model: Fitted
     lists: np.ndarray  # (users, k) item rows: the lists that were scored
@@ -53,7 +50,7 @@ class Comparison:
     def __init__(
         self,
         ratings: Ratings,
-        hyperparameters: Hyperparameters = _DEFAULT_HYPERPARAMETERS,
+        hyperparameters: Hyperparameters = Hyperparameters(),
         *,
         seed: int = 0,
         k: int = LIST_LENGTH,
@@ -101,14 +98,10 @@ class Comparison:
         return Ranking(variant, model, lists, self.score(lists), seconds)
 
     def score(self, lists: np.ndarray) -> dict[str, float]:
-        """Scores lists from any model on the test interactions.
+        """Scores any model's (users, k) item rows, best first and without `split.seen`, on the test part.
 
-        Args:
-            lists: (users, k) item rows, best first, that leave out `split.seen`.
-
-        Returns:
-            `ndcg`, `upd` (user popularity deviation), `ad` (aggregate diversity) and `ee` (equality of
-            exposure).
+        It gives `ndcg`, `upd` (user popularity deviation), `ad` (aggregate diversity) and `ee` (equality of
+        exposure).
         """
         train = self.split.train
         return {
@@ -119,12 +112,7 @@ class Comparison:
         }
 
     def ndcg_by_user_group(self, lists: np.ndarray, groups: UserGroups) -> dict[str, np.ndarray]:
-        """For each group, the nDCG of each of its users who has a test interaction.
-
-        Args:
-            lists: As for `score`.
-            groups: What `load_user_groups` gives.
-        """
+        """For each group of `load_user_groups`, the nDCG of each of its users who has a test interaction."""
         values, users = metrics.user_ndcg(lists, self.split.test), self.split.test.users.ids
         is_tested = ~np.isnan(values)
         by_group = groups.split(users[is_tested], values[is_tested])

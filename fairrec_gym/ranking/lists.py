@@ -14,30 +14,18 @@ _FEWEST_BLOCK_USERS = 32  # with fewer, a large catalogue is read from memory to
 
 
 class Embeddings(NamedTuple):
-    """A user's score for an item is the dot product of their rows.
+    """A user's score for an item is the dot product of their rows, which are in the log's order."""
 
-    Args:
-        users: (users, factors) float32, in the order of the log's users.
-        items: (items, factors) float32, in the order of the log's items.
-    """
-
-    users: np.ndarray
-    items: np.ndarray
+    users: np.ndarray  # (users, factors) float32
+    items: np.ndarray  # (items, factors) float32
 
 
 def top_items(
     embeddings: Embeddings, seen: Ratings, length: int, bonus: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each user's highest-scoring unseen items. A tie goes to the lower row.
+    """(users, length) each user's best items that are not in `seen`, best first, padded with `NO_ITEM`.
 
-    Args:
-        embeddings: The model.
-        seen: The interactions that the lists leave out, such as `Comparison.split.seen`.
-        length: The length of a list.
-        bonus: (items,), added to every user's scores.
-
-    Returns:
-        (users, length) item rows, best first, padded with -1 where a user's unseen items run out.
+    `bonus` (items,) is added to every user's scores. A tie goes to the lower row.
     """
     return np.concatenate([items for _, items, _ in top_blocks(embeddings, seen, length, bonus)])
 

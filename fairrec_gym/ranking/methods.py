@@ -3,8 +3,6 @@
 A new method is a function and a row in `METHODS`.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,22 +12,8 @@ import numpy as np
 
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import InputError, check_choice, check_number, check_whole
-from fairrec_gym.ranking.baselines import (
-    ALS_SWEEPS,
-    calibrated_lists,
-    implicit_als,
-    implicit_bpr,
-    score_uncertainty,
-    uncertainty_bonus,
-)
+from fairrec_gym.ranking import baselines, objectives
 from fairrec_gym.ranking.lists import Embeddings, top_items
-from fairrec_gym.ranking.objectives import (
-    PAPER_STRENGTHS,
-    Objective,
-    equalized_loss,
-    mean_loss,
-    propensity_weighted_loss,
-)
 from fairrec_gym.ranking.settings import Hyperparameters
 from fairrec_gym.ranking.trainer import Trainer
 from fairrec_gym.ranking.validation import Score
@@ -63,7 +47,7 @@ class Fits:
     groups: np.ndarray  # (items,) those that ILE equalises
     group_names: Sequence[str]
 
-    def trained(self, objective: Objective) -> Fitted:
+    def trained(self, objective: objectives.Objective) -> Fitted:
         start = time.process_time()
         trainer = Trainer(self.train, objective, self.hyperparameters, self.seed, self.groups)
         embeddings, epochs = trainer.fit(self.score)
@@ -74,7 +58,7 @@ class Fits:
 
     @cached_property
     def bpr(self) -> Fitted:
-        return self.trained(mean_loss)
+        return self.trained(objectives.mean_loss)
 
     @cached_property
     def uncertainty(self) -> tuple[np.ndarray, float]:
@@ -85,9 +69,9 @@ class Fits:
         epochs = self.bpr.epochs
         start = time.process_time()
         seeds = np.random.SeedSequence(self.seed).generate_state(UNCERTAINTY_SEEDS - 1).tolist()
-        trainers = (Trainer(self.train, mean_loss, self.hyperparameters, seed) for seed in seeds)
+        trainers = (Trainer(self.train, objectives.mean_loss, self.hyperparameters, seed) for seed in seeds)
         others = [trainer.advance(epochs) for trainer in trainers]
-        return score_uncertainty([self.bpr.embeddings, *others]), time.process_time() - start
+        return baselines.score_uncertainty([self.bpr.embeddings, *others]), time.process_time() - start
 
 
 @dataclass(frozen=True)
@@ -99,7 +83,7 @@ class Variant:
     candidates: int = 0  # the paper's N
 
     @classmethod
-    def of(cls, method: str, strength: float | None = None, candidates: int | None = None) -> Variant:
+    def of(cls, method: str, strength: float | None = None, candidates: int | None = None) -> "Variant":
         """Checked, and with the method's default in place of each None."""
         check_choice("method", method, METHODS)
         row = METHODS[method]
@@ -121,42 +105,36 @@ class Variant:
 
 
 def _ile(distance: str, fits: Fits, variant: Variant) -> Fitted:
-    return fits.trained(equalized_loss(fits.groups, distance, variant.strength))
+    return fits.trained(objectives.equalized_loss(fits.groups, distance, variant.strength))
 
 
 def _ips(fits: Fits, variant: Variant) -> Fitted:
-    return fits.trained(propensity_weighted_loss(fits.train.item_counts, variant.strength))
+    return fits.trained(objectives.propensity_weighted_loss(fits.train.item_counts, variant.strength))
 
 
 def _cp(fits: Fits, variant: Variant) -> Fitted:
-    make_lists = partial(
-        calibrated_lists,
-        profiles=fits.train,
-        bands=fits.bands,
-        strength=variant.strength,
-        candidates=variant.candidates,
-    )
-    return replace(fits.bpr, make_lists=make_lists)
+    rerank = partial(baselines.calibrated_lists, fits.train, fits.bands, variant.strength, variant.candidates)
+    return replace(fits.bpr, make_lists=rerank)
 
 
 def _pufr(fits: Fits, variant: Variant) -> Fitted:
     uncertainty, seconds = fits.uncertainty
-    make_lists = partial(top_items, bonus=uncertainty_bonus(uncertainty, fits.bands, variant.strength))
-    return replace(fits.bpr, make_lists=make_lists, seconds=fits.bpr.seconds + seconds)
+    bonus = baselines.uncertainty_bonus(uncertainty, fits.bands, variant.strength)
+    return replace(fits.bpr, make_lists=partial(top_items, bonus=bonus), seconds=fits.bpr.seconds + seconds)
 
 
 def _als(fits: Fits, variant: Variant) -> Fitted:
     start = time.process_time()
-    sweeps = fits.hyperparameters.epochs or ALS_SWEEPS
+    sweeps = fits.hyperparameters.epochs or baselines.ALS_SWEEPS
     factors = fits.hyperparameters.factors
-    embeddings = implicit_als(fits.train, fits.train, factors, sweeps, fits.seed, fits.score)
+    embeddings = baselines.implicit_als(fits.train, fits.train, factors, sweeps, fits.seed, fits.score)
     return Fitted(embeddings, sweeps, time.process_time() - start)
 
 
 def _implicit_bpr(fits: Fits, variant: Variant) -> Fitted:
     start = time.process_time()
-    best = implicit_bpr(fits.train, fits.hyperparameters, variant.strength, fits.seed, fits.score)
-    return Fitted(best.embeddings, best.epochs, time.process_time() - start)
+    best = baselines.implicit_bpr(fits.train, fits.hyperparameters, variant.strength, fits.seed, fits.score)
+    return Fitted(*best, time.process_time() - start)
 
 
 @dataclass(frozen=True)
@@ -173,7 +151,7 @@ METHODS = {
     "bpr": Method(lambda fits, variant: fits.bpr),
     **{
         f"ile-{distance}": Method(partial(_ile, distance), strength, takes_groups=True)
-        for distance, strength in PAPER_STRENGTHS.items()
+        for distance, strength in objectives.PAPER_STRENGTHS.items()
     },
     # The paper gives no propensities. The full inverse count costs over 40% of BPR's nDCG on ML-1M.
     "ips": Method(_ips, 0.5, highest_strength=2),

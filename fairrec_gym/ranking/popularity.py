@@ -8,16 +8,10 @@ END_SHARE = 0.2
 
 
 def head_mid_tail(item_counts: np.ndarray) -> np.ndarray:
-    """Groups items by popularity.
+    """(items,) `HEAD`, `MID` or `TAIL`, from each item's number of interactions.
 
     The head is the fewest most popular items that reach 20% of the interactions, and the tail is the
     same from the other end. Of two items with one count, the lower row is the more popular.
-
-    Args:
-        item_counts: (items,), each item's number of interactions.
-
-    Returns:
-        (items,) of 0 (head), 1 (mid) or 2 (tail).
     """
     order = np.argsort(-item_counts, kind="stable")
     counts = item_counts[order]

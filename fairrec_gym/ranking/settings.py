@@ -7,21 +7,13 @@ from fairrec_gym.errors import check_number, check_whole
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The size of a matrix factorisation, and how it is trained.
+    """The size of a matrix factorisation, and how it is trained."""
 
-    Args:
-        factors: The length of a user's or an item's vector.
-        learning_rate: Adam's step size.
-        batch_size: The number of (user, positive, negative) triples in a step.
-        l2: Adds `l2 / 2` times the squared norms of a triple's three vectors to the objective.
-        epochs: A fixed number of epochs. None stops at the best nDCG on validation data.
-    """
-
-    factors: int = 128
-    learning_rate: float = 1e-3
-    batch_size: int = 8192
-    l2: float = 0.0
-    epochs: int | None = None
+    factors: int = 128  # the length of a user's or an item's vector
+    learning_rate: float = 1e-3  # Adam's
+    batch_size: int = 8192  # in triples of user, positive and negative
+    l2: float = 0.0  # Adds `l2 / 2` times the squared norms of a triple's three vectors to the objective.
+    epochs: int | None = None  # None stops at the best nDCG on validation data.
 
     def __post_init__(self) -> None:
         check_whole("factors", self.factors, 1, 4096)

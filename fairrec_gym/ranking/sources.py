@@ -34,11 +34,9 @@ def load_interactions(source: str | Path, keywords: Mapping[str, Any] | None = N
         check_choice("keyword", keyword, _READ_KEYWORDS)
     if is_full_matrix(source):
         raise InputError(f"In {source} every user answered every item, so there is nothing left to rank.")
+    if source in DATASETS and keywords:
+        raise InputError(f"{', '.join(keywords)} is for reading a file, and {source} is a named data set.")
     if source in DATASETS:
-        if keywords:
-            raise InputError(
-                f"{', '.join(keywords)} is for reading a file, and {source} is a named data set."
-            )
         return load_dataset(str(source)).ratings
     if not Path(source).expanduser().exists():
         raise InputError(f"{str(source)!r} is neither a file nor one of: {', '.join(DATASETS)}.")

@@ -1,7 +1,5 @@
 """One run of a benchmark: the key that decides its result, and what it measured."""
 
-from __future__ import annotations
-
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
@@ -56,7 +54,7 @@ class RunKey(WorldKey):
         """The label that an agent's variants share."""
         return self.variant_of or self.label
 
-    def difference(self, wanted: RunKey) -> str | None:
+    def difference(self, wanted: "RunKey") -> str | None:
         """The first way in which this run is not the wanted one, in words that follow "It was made with"."""
         for name, was in vars(self).items():
             now = getattr(wanted, name)

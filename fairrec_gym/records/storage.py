@@ -1,7 +1,5 @@
 """Files that are written whole or not at all, by one process at a time, and read back across releases."""
 
-from __future__ import annotations
-
 import csv
 import glob
 import gzip
@@ -13,7 +11,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TextIO, TypeVar
@@ -83,7 +81,7 @@ def dump_rows(file: TextIO, header: Sequence[object], rows: Iterable[Sequence[ob
     writer.writerows(rows)
 
 
-def write_csv(path: Path, frame: pd.DataFrame, *, for_spreadsheets: bool = True) -> None:
+def write_csv(path: Path, frame: "pd.DataFrame", *, for_spreadsheets: bool = True) -> None:
     """`write_rows` for a frame, without its index. A missing value is an empty cell.
 
     With `for_spreadsheets`, text that would be run as a formula gets an apostrophe in front.
@@ -129,7 +127,7 @@ class Store(Generic[Record]):
         return 1 + len(self.migrations)
 
     def write(self, path: Path, record: Record | Document) -> None:
-        document = {"format": self.format} | (record if isinstance(record, dict) else _fields(record))
+        document = {"format": self.format} | (record if isinstance(record, dict) else vars(record))
         if path.suffix == ".gz":
             text = json.dumps(document, default=_plain)
             write(path, gzip.compress(text.encode(), compresslevel=6, mtime=0))
@@ -173,16 +171,11 @@ class Store(Generic[Record]):
         return InputError(f"{source} is damaged ({cause}). {self.remedy}")
 
     @cached_property
-    def _adapter(self) -> TypeAdapter[Record]:
+    def _adapter(self) -> "TypeAdapter[Record]":
         from pydantic import TypeAdapter  # Only now, so that start-up does not pay for it.
 
         return TypeAdapter(self.kind)
 
 
-def _fields(record: Any) -> Document:
-    """Unlike `asdict`, it copies nothing."""
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
 def _plain(part: object) -> object:
-    return sorted(part) if isinstance(part, set) else _fields(part)
+    return sorted(part) if isinstance(part, set) else vars(part)

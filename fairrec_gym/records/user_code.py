@@ -54,8 +54,10 @@ def is_scripts(name: str) -> bool:
 
 
 def digests(name: str) -> Digests:
-    """For `module:attr`. It is empty for our own code, and for a notebook's, which has no file."""
-    module, _, attribute = name.partition(":")
+    """For `module:attr`. It is empty for our own names and code, and for a notebook's, which has no file."""
+    module, colon, attribute = name.partition(":")
+    if not colon:
+        return {}
     if module not in MAIN:
         return of_modules([module], module.partition(".")[0])
     if (script := _source(module)) is None:

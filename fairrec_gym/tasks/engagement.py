@@ -26,9 +26,8 @@ class Fatigue(NamedTuple):
     @classmethod
     def start(cls, task: "Engagement", world: World, rows: int) -> "Fatigue":
         constants = task.tiring, task.recovery, world.answers.best_miss, world.noise_key + 2
-        return cls(
-            world.similarity_vectors, *constants, np.zeros((rows, 1)), np.zeros((rows, MEMORY), np.int64)
-        )
+        fatigue, recent = np.zeros((rows, 1)), np.zeros((rows, MEMORY), np.int64)
+        return cls(world.similarity_vectors, *constants, fatigue, recent)
 
     @staticmethod
     def observed(visible: Visible) -> dict[str, spaces.Box]:

@@ -1,6 +1,5 @@
 """The log behind a world, parsed once for each version of its files."""
 
-import hashlib
 import json
 import os
 from dataclasses import asdict, astuple
@@ -12,6 +11,7 @@ from fairrec_gym.data.datasets import dataset_files, load_dataset
 from fairrec_gym.data.ratings import Dataset, Ratings, Scale, Vocabulary
 from fairrec_gym.data.reading.limits import table_files
 from fairrec_gym.draws import stream
+from fairrec_gym.records.digests import checksum
 from fairrec_gym.world.cache import Arrays, cached
 from fairrec_gym.world.sampling import split_users
 from fairrec_gym.world.settings import WorldSettings
@@ -44,10 +44,7 @@ def load_log(settings: WorldSettings) -> tuple[Dataset, str]:
         notes["triples"] = dataset.ratings.digest()
         return pack(dataset.ratings) | {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
 
-    digests = {}
-    for name, path in files.items():
-        with path.open("rb") as file:
-            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    digests = {name: checksum(path) for name, path in files.items()}
     arrays = cached("log", [settings.dataset, asdict(settings.reading), digests], build)
     notes = json.loads(arrays["notes"].tobytes())
     triples = notes.pop("triples")

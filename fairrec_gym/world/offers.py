@@ -1,9 +1,7 @@
 """Which items each user may be shown."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -24,16 +22,16 @@ class Offers(NamedTuple):
     is_allow_list: bool
 
     @classmethod
-    def only(cls, pairs: Ratings) -> Offers:
+    def only(cls, pairs: Ratings) -> Self:
         """Each user may be shown just the items that they have in `pairs`."""
         return cls(pairs.user_starts, pairs.item_rows, True)
 
     @classmethod
-    def all_but(cls, pairs: Ratings) -> Offers:
+    def all_but(cls, pairs: Ratings) -> Self:
         """Each user may be shown every item but those that they have in `pairs`."""
         return cls(pairs.user_starts, pairs.item_rows, False)
 
-    def within(self, users: np.ndarray, items: np.ndarray, item_count: int) -> Offers:
+    def within(self, users: np.ndarray, items: np.ndarray, item_count: int) -> "Offers":
         """Those of these offers that are among the pairs."""
         own = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts)) * item_count + self.items
         pairs = np.unique(users.astype(np.int64) * item_count + items)
@@ -84,7 +82,7 @@ def mask(table: np.ndarray, value: float, offers: Offers, users: np.ndarray, use
                 cells[item] = value
 
 
-def eligible_offers(offers: Offers, visible: Ratings, source: TableSource | None) -> Offers:
+def eligible_offers(offers: Offers, visible: Ratings, source: "TableSource | None") -> Offers:
     """`source` is a file or frame of user and item. Ids that the log lacks are ignored."""
     if source is None:
         return offers

@@ -1,11 +1,9 @@
 """A world's keywords, checked together, with the parts that they name."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, Self, TypeGuard, TypeVar
 
 from fairrec_gym import plugins
 from fairrec_gym.data.datasets import DATASETS, is_full_matrix
@@ -84,15 +82,13 @@ class WorldSettings(WorldKeywords):
             )
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> WorldSettings:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """From those of `keywords` that are its own."""
         protocol = keywords.get("protocol", cls.protocol)
         dataset = keywords.get("dataset", cls.dataset)
         default = _default_simulator(dataset, protocol, keywords.get("feedback"))
         name = plugins.importable_name("simulator", keywords.get("simulator") or default)
-        simulator = plugins.load("simulator", name, SIMULATORS)
-        if not (isinstance(simulator, type) and issubclass(simulator, Simulator)):
-            raise InputError(f"simulator={name!r} is not a subclass of fairrec_gym.Simulator.")
+        simulator = plugins.load_class("simulator", name, SIMULATORS, Simulator)
         values = _among(keywords, WorldKeywords)
         values["simulator"] = None if name == default else name
         if is_full_matrix(dataset):

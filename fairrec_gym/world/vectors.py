@@ -7,7 +7,7 @@ import numpy as np
 from fairrec_gym.data.ratings import Ratings, Vocabulary, with_misses
 from fairrec_gym.errors import InputError
 from fairrec_gym.models import ENCODERS
-from fairrec_gym.world.cache import Arrays, read_only
+from fairrec_gym.world.cache import Arrays, frozen
 from fairrec_gym.world.settings import WorldSettings, of_world
 
 
@@ -70,10 +70,8 @@ def _scaled(users: np.ndarray, items: np.ndarray) -> Arrays:
     length = float(np.sqrt((items.astype(np.float64) ** 2).sum(1).mean()))
     if length < 1e-6:
         raise InputError("The encoder found no pattern in so few ratings. Add users or ratings.")
-    return {
-        "user_vectors": read_only((users * length).astype(np.float32)),
-        "item_vectors": read_only((items / length).astype(np.float32)),
-    }
+    users, items = (users * length).astype(np.float32), (items / length).astype(np.float32)
+    return frozen({"user_vectors": users, "item_vectors": items})
 
 
 def _aligned(name: str, settings: WorldSettings, ids: Vocabulary, counts: np.ndarray) -> np.ndarray:

@@ -1,11 +1,9 @@
 """The part of a world that agents are handed."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -41,10 +39,10 @@ class Visible:
     titles: dict[str, str]
     encoder: str  # "own" for vectors that the user brought
     play: PlaySettings
-    task: Task
+    task: "Task"
     origin: Origin  # what `evaluate` needs to find this world and task again
 
-    def copy(self) -> Visible:
+    def copy(self) -> Self:
         """With arrays of its own. Torch and `np.add.at` write even to an array that is marked read-only."""
         arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
         own = {name: getattr(self, name).copy() for name in (*arrays, "ratings", "titles")}

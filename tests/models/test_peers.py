@@ -9,7 +9,7 @@ from fairrec_gym.agents.predicting.tastes import FactorLearner
 from fairrec_gym.audit.report import audit_tables
 from fairrec_gym.audit.world import audit_world
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.models.peers import peer_bands
+from fairrec_gym.models.factorization import peer_bands
 from tests.logs import CUSTOM, SYNTHETIC
 
 pytestmark = pytest.mark.filterwarnings("ignore:This world has only")

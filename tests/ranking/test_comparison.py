@@ -68,7 +68,9 @@ def test_ile_equalises_the_losses_of_a_users_own_groups():
 def test_pufr_compares_five_different_models(monkeypatch):
     compared = []
     monkeypatch.setattr(
-        methods, "score_uncertainty", lambda models: compared.extend(models) or score_uncertainty(models)
+        methods.baselines,
+        "score_uncertainty",
+        lambda models: compared.extend(models) or score_uncertainty(models),
     )
     Comparison(small_log(), QUICK).rank("pufr")
     assert len({model.items.tobytes() for model in compared}) == 5

@@ -21,9 +21,7 @@ def slow_ranking(embeddings, log, user):
 
 
 def calibrated(embeddings, log, length, bands, strength, candidates):
-    return baselines.calibrated_lists(
-        embeddings, log, length, profiles=log, bands=bands, strength=strength, candidates=candidates
-    )
+    return baselines.calibrated_lists(log, bands, strength, candidates, embeddings, log, length)
 
 
 @pytest.fixture

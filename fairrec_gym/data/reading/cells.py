@@ -1,7 +1,5 @@
 """A table's cells as ids and as numbers. Each distinct value is looked at once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,14 +40,13 @@ class Column:
     def equals(self, text: str) -> np.ndarray:
         return (self.distinct == text)[self.codes]
 
-    def select(self, which: np.ndarray) -> Column:
+    def select(self, which: np.ndarray) -> "Column":
         codes = self.codes[which]
         is_kept = np.bincount(codes, minlength=len(self.distinct)) > 0
         new_codes = np.cumsum(is_kept, dtype=np.int32) - 1
         left_out = self.left_out + len(self.codes) - len(codes)
-        return Column(
-            self.table, self.role, self.rows[which], new_codes[codes], self.distinct[is_kept], left_out
-        )
+        rows, distinct = self.rows[which], self.distinct[is_kept]
+        return Column(self.table, self.role, rows, new_codes[codes], distinct, left_out)
 
     def refuse(self, wrong: np.ndarray | Sequence[bool], problem: str, remedy: str) -> None:
         """Raises for the rows whose distinct value is `wrong`: "the ROLE VALUE `problem`"."""
@@ -68,9 +65,8 @@ class Column:
         self.refuse([not name for name in names], "is missing", "Fill it in.")
         if self.table.is_text:
             names = [_exact(name) if _NUMPY_FLOAT.fullmatch(name) else name for name in names]
-            self.refuse(
-                [bool(_SPOILED.fullmatch(name)) for name in names], "was spoiled by a spreadsheet", fix
-            )
+            is_spoiled = [bool(_SPOILED.fullmatch(name)) for name in names]
+            self.refuse(is_spoiled, "was spoiled by a spreadsheet", fix)
         self.refuse([_is_inexact(value) for value in self.distinct], "is a float and no exact integer", fix)
         too_long = f"is longer than the limit of {limits.ID_CHARACTERS} characters"
         fix = "Check the columns, separators and quotes."
@@ -115,17 +111,15 @@ def read_columns(table: InputTable, positions: Mapping[str, int]) -> list[Column
         row_chunks.append(chunk.index.to_numpy(np.int32))
         for index, (role, seen) in enumerate(known.items()):
             chunk_codes, values = _factorize(table, chunk.iloc[:, index])
-            codes[role].append(
-                np.array([seen.setdefault(v, len(seen)) for v in values], np.int32)[chunk_codes]
-            )
+            table_codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.int32)
+            codes[role].append(table_codes[chunk_codes])
             if role in longest:
                 longest[role] = max(longest[role], *map(len, map(str, values)))
                 most = min(limits.DISTINCT_IDS, limits.VOCABULARY_CHARACTERS // longest[role])
                 limits.check(table.name, len(seen) - 1, most, f"{role}s, for ids of this length")
     rows = np.concatenate(row_chunks)
-    columns = [
-        Column(table, r, rows, np.concatenate(codes.pop(r)), np.fromiter(known[r], object)) for r in known
-    ]
+    distinct = {role: np.fromiter(seen, object) for role, seen in known.items()}
+    columns = [Column(table, role, rows, np.concatenate(codes.pop(role)), distinct[role]) for role in known]
     skipped = np.all([column.equals("") for column in columns], axis=0)
     if table.is_text and table.names:
         skipped |= np.all([column.equals(table.names[positions[column.role]]) for column in columns], axis=0)

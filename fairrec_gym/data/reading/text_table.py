@@ -53,9 +53,8 @@ def _find_start(rows: dict[int, list[str]], spec: TableSpec, place: Callable[[in
         return top, True
 
     # What stands alone on a line above the table is its title.
-    top = next(
-        (number for number, row in rows.items() if is_list or _filled(row) > 1 or _has_number(row)), min(rows)
-    )
+    in_table = (number for number, row in rows.items() if is_list or _filled(row) > 1 or _has_number(row))
+    top = next(in_table, min(rows))
     first, *rest = (row for number, row in rows.items() if number >= top)
     if spec.roles == ("item",):
         # Vectors: an id, and numbers whose columns are often named 0, 1, 2.
@@ -164,9 +163,8 @@ class TextTable(InputTable):
                 first_field = median([len(row[0]) for row in rows])
                 merits[separator] = has_header, separator in ("\t", "::"), -first_field
         # In a list of users whose first line is one word, a space is part of an id.
-        is_list = (
-            self._spec.roles == ("user",) and " " not in next(self._blocks(), "").partition("\n")[0].strip()
-        )
+        first_line = next(self._blocks(), "").partition("\n")[0]
+        is_list = self._spec.roles == ("user",) and " " not in first_line.strip()
         return max(merits, key=merits.__getitem__, default="," if is_list else " ")
 
     def _head(self, blocks: Iterable[str], separator: str) -> dict[int, list[str]]:

@@ -4,16 +4,14 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from fairrec_gym import InputError, Visible, World
 from fairrec_gym.compiled import SameTypes, jit
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices, vectors
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.candidates import FEATURES, ITEM_FEATURES, candidate_tables, refill_slots
 from fairrec_gym.engine.slates import best_slots
 from fairrec_gym.engine.state import State
-from fairrec_gym.errors import InputError
 from fairrec_gym.settings import PlaySettings
-from fairrec_gym.world.build import World
-from fairrec_gym.world.visible import Visible
 
 FORMS_FOR_OWN_CANDIDATES = ("candidate", "scores", "item")
 
@@ -56,7 +54,7 @@ class CandidateActions(ActionForm):
     @staticmethod
     def observation_parts(visible: Visible) -> dict[str, spaces.Box]:
         # An item is observed as (row + 0.5) / items, so this bound tells a policy how many there are.
-        bounds: dict[str, tuple] = FEATURES | {"candidate_item": (np.float32(0.5 / len(visible.groups)), 1)}
+        bounds = FEATURES | {"candidate_item": (0.5 / len(visible.groups), 1)}
         shape = (visible.play.candidates,)
         names = [name for name in bounds if visible.play.observe_items or name not in ITEM_FEATURES]
         return {name: spaces.Box(bounds[name][0], bounds[name][1], shape) for name in names} | {

@@ -6,14 +6,13 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from fairrec_gym import Visible, World
 from fairrec_gym.compiled import jit
 from fairrec_gym.engine.actions.form import ActionForm, choice_space, choices, vectors
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.slates import best_items
 from fairrec_gym.engine.state import State
 from fairrec_gym.settings import PlaySettings
-from fairrec_gym.world.build import World
-from fairrec_gym.world.visible import Visible
 
 SCORES_AT_ONCE = 1 << 24
 # Up to here a group's bonus is cheapest as one more row of the matrix product.

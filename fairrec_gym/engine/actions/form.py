@@ -7,25 +7,20 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from fairrec_gym import InputError, Visible, World
 from fairrec_gym.compiled import SameTypes, jit, kernel
 from fairrec_gym.engine.availability import Allowed, Availability
 from fairrec_gym.engine.state import State
-from fairrec_gym.errors import InputError
 from fairrec_gym.settings import PlaySettings
-from fairrec_gym.world.build import World
-from fairrec_gym.world.visible import Visible
 
 
 class ActionForm:
     """An action's space, what is observed with it, and which items it means. Each batch has an instance.
 
     Implement `space` and `items`. By default the agent observes the user, their history and the exposure.
-
-    Attributes:
-        names_offered_items: Whether every item that `items` gives is on offer to the row's user. The step
-            then spares a search.
     """
 
+    # Whether every item that `items` gives is on offer to the row's user. The step then spares a search.
     names_offered_items: ClassVar[bool] = False
 
     def __init__(self, world: World, state: State, availability: Availability) -> None:
