@@ -16,24 +16,11 @@ from stable_baselines3.common.utils import LinearSchedule
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
-from fairrec_gym.agents.networks import (
-    DirectionActor,
-    DirectionPolicy,
-    OrnsteinUhlenbeck,
-    TimedCritic,
-    descend,
-    is_plain_adam,
-)
+from fairrec_gym.agents import networks
 from fairrec_gym.agents.replay import PrioritizedReplay
 from fairrec_gym.envs.observations import note_all_environments
 from fairrec_gym.errors import InputError, check_number
-from fairrec_gym.harness.sb3.agent import (
-    LARGEST_BUFFER,
-    announce,
-    check_buffer_fits,
-    choose_device,
-    suits_gpu,
-)
+from fairrec_gym.harness.sb3 import agent as sb3
 
 SB3_DEFAULTS = {
     "learning_rate": LinearSchedule(1e-3, 1e-5, 1.0),
@@ -102,11 +89,11 @@ class PrioritizedDDPG(DDPG):
     """Takes the fields of `Learning` and any keyword of SB3's DDPG. `learn` sizes the buffer."""
 
     state_module: ClassVar[type[BaseFeaturesExtractor]]
-    policy_aliases: ClassVar = {"MultiInputPolicy": DirectionPolicy}
+    policy_aliases: ClassVar = {"MultiInputPolicy": networks.DirectionPolicy}
     manages_resources: ClassVar = True  # sizes its buffer and names its device
     replay_buffer: PrioritizedReplay
-    actor: DirectionActor
-    critic: TimedCritic
+    actor: networks.DirectionActor
+    critic: networks.TimedCritic
 
     def __init__(
         self, env: GymEnv | str, *, state_options: dict[str, object] | None = None, **keywords: Any
@@ -116,11 +103,11 @@ class PrioritizedDDPG(DDPG):
         self._sized_by_run = "buffer_size" not in keywords
         self._updates_owed = 0.0
         self._graph = CudaGraph()
-        self._noise = OrnsteinUhlenbeck(self.learning.noise, self.learning.noise_theta)
+        self._noise = networks.OrnsteinUhlenbeck(self.learning.noise, self.learning.noise_theta)
         build = keywords.pop("_init_setup_model", True)
         keywords = {"policy": "MultiInputPolicy", "buffer_size": 1, **SB3_DEFAULTS, **keywords}
         device = keywords.get("device", "auto")
-        keywords["device"] = choose_device(device)
+        keywords["device"] = sb3.choose_device(device)
         keywords["replay_buffer_class"] = PrioritizedReplay
         keywords["replay_buffer_kwargs"] = {"alpha": self.learning.alpha}
         if env is not None and not isinstance(env, str):
@@ -138,9 +125,9 @@ class PrioritizedDDPG(DDPG):
                 "features_extractor_class": self.state_module,
                 "features_extractor_kwargs": state,
             } | self.policy_kwargs
-            check_buffer_fits(self.buffer_size, self.observation_space, self.action_space)
+            sb3.check_buffer_fits(self.buffer_size, self.observation_space, self.action_space)
             self._setup_model()
-            if device == "auto" and suits_gpu(self):
+            if device == "auto" and sb3.suits_gpu(self):
                 self.device = self.replay_buffer.device = torch.device("cuda")
                 self._setup_model()
 
@@ -189,12 +176,13 @@ class PrioritizedDDPG(DDPG):
     @property
     def replays_updates(self) -> bool:
         """Whether a GPU would run its updates as a graph, and they are most of its work."""
-        return is_plain_adam(self.actor.optimizer) and self.n_envs >= self.learning.steps_per_update / 2
+        is_frequent = self.n_envs >= self.learning.steps_per_update / 2
+        return is_frequent and networks.is_plain_adam(self.actor.optimizer)
 
     def _run_update(self, arguments: tuple) -> Tensor:
         if self.device.type == "cpu":
             return self._update(*arguments)
-        if self.device.type != "cuda" or not is_plain_adam(self.actor.optimizer):
+        if self.device.type != "cuda" or not networks.is_plain_adam(self.actor.optimizer):
             return self._update(*tree_map(lambda part: part.to(self.device), arguments))
         # Loading an optimizer's state moves it in memory.
         optimizers = self.actor.optimizer, self.critic.optimizer
@@ -221,10 +209,10 @@ class PrioritizedDDPG(DDPG):
         state = self.critic.state(seen)
         errors = self.critic.value(state, actions) - target
         critic_loss = (weights * errors**2).mean()
-        descend(self.critic.optimizer, critic_loss, rates[1])
+        networks.descend(self.critic.optimizer, critic_loss, rates[1])
 
         actor_loss = -self.critic.value(state.detach(), self.actor(seen, learning=True), frozen=True).mean()
-        descend(self.actor.optimizer, actor_loss, rates[0])
+        networks.descend(self.actor.optimizer, actor_loss, rates[0])
 
         with torch.no_grad():
             torch._foreach_lerp_(self._targets, self._learned, self.tau)
@@ -240,10 +228,10 @@ class PrioritizedDDPG(DDPG):
 
     def _setup_learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Any:
         if self._sized_by_run:
-            wanted = min(self.replay_buffer.size() * self.n_envs + int(total_timesteps), LARGEST_BUFFER)
-            check_buffer_fits(wanted, self.observation_space, self.action_space)
+            wanted = min(self.replay_buffer.size() * self.n_envs + int(total_timesteps), sb3.LARGEST_BUFFER)
+            sb3.check_buffer_fits(wanted, self.observation_space, self.action_space)
             self.replay_buffer.grow(wanted)
-        announce(type(self).__name__, self.device)
+        sb3.announce(type(self).__name__, self.device)
         note_all_environments(self)
         return super()._setup_learn(total_timesteps, *args, **kwargs)
 

@@ -42,9 +42,8 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor, rate: Tensor) -> Non
         optimizer.step()
         return
     # What `step` comes to once it has made its state, without the checks that take most of its time.
-    means, squares, steps = (
-        [optimizer.state[weight][name] for weight in weights] for name in ("exp_avg", "exp_avg_sq", "step")
-    )
+    states = [optimizer.state[weight] for weight in weights]
+    means, squares, steps = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))
     settings = {name: group[name] for name in ("eps", "weight_decay", "amsgrad", "maximize")}
     settings["beta1"], settings["beta2"] = group["betas"]
     torch._foreach_add_(steps, steps[0].new_ones(()), alpha=1)
@@ -154,9 +153,6 @@ class TimedCritic(ContinuousCritic):
 
     def forward(self, observation: Any, actions: Tensor) -> tuple[Tensor, ...]:
         return (self.value(self.state(observation), actions),)
-
-    def q1_forward(self, observation: Any, actions: Tensor) -> Tensor:
-        return self(observation, actions)[0]
 
 
 class DirectionPolicy(MultiInputPolicy):

@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from fairrec_gym.agents.ppo.candidate_columns import ITEM, add_gradients, add_scores, situation
+from fairrec_gym.agents.ppo.candidate_columns import ITEM, Blocks, add_gradients, add_scores, situation
 from fairrec_gym.engine.candidates import FEATURES, ITEM_FEATURES
 from fairrec_gym.errors import InputError
 
@@ -49,26 +49,25 @@ class _Scores(torch.autograd.Function):
     """Runs on the CPU wherever the weights are, since a GPU adds an item's gradients in no fixed order."""
 
     @staticmethod
-    def forward(ctx: Any, blocks: tuple, count: int, weights: Tensor, biases: Tensor) -> Tensor:
+    def forward(ctx: Any, blocks: Blocks, count: int, weights: Tensor, biases: Tensor) -> Tensor:
         ctx.blocks = blocks
         ctx.arrays = weights.numpy(force=True), biases.numpy(force=True)
         scores = np.zeros((len(weights), count), np.float32)
-        add_scores(*blocks, *ctx.arrays, scores)
+        add_scores(blocks, *ctx.arrays, scores)
         return torch.from_numpy(scores).to(weights.device)
 
     @staticmethod
     def backward(ctx: Any, of_scores: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [np.zeros_like(array) for array in ctx.arrays]
-        add_gradients(*ctx.blocks, *gradients, of_scores.contiguous().numpy(force=True))
+        add_gradients(ctx.blocks, *gradients, of_scores.contiguous().numpy(force=True))
         return None, None, *(torch.from_numpy(gradient).to(of_scores.device) for gradient in gradients)
 
 
 def without_repeats(logits: Tensor, items: Tensor, item_count: int) -> Tensor:
     """(rows, C). An item that has several slots can be drawn from its first alone."""
     slots = torch.arange(items.shape[1], dtype=torch.int16, device=items.device).expand_as(items)
-    firsts = slots.new_empty(len(items), item_count).scatter_reduce_(
-        1, items, slots, "amin", include_self=False
-    )
+    firsts = slots.new_empty(len(items), item_count)
+    firsts.scatter_reduce_(1, items, slots, "amin", include_self=False)
     return logits.masked_fill(firsts.gather(1, items) != slots, _NEVER)
 
 

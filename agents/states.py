@@ -40,9 +40,8 @@ class Attention(nn.Module):
         super().__init__()
         # A buffer, since SB3 soft-updates even frozen parameters.
         self.register_buffer("group_vectors", torch.tensor(group_vectors))
-        self.score = nn.Sequential(
-            nn.Linear(group_vectors.shape[1], 32), nn.ReLU(), nn.Linear(32, 1, bias=False)
-        )
+        k = group_vectors.shape[1]
+        self.score = nn.Sequential(nn.Linear(k, 32), nn.ReLU(), nn.Linear(32, 1, bias=False))
 
     def inputs(self, history: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         """`e_j + g_j` (batch, N, k), and a penalty for each empty slot (batch, N, 1)."""

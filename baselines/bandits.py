@@ -6,9 +6,9 @@ import numpy as np
 
 from fairrec_gym import Agent, Context, Shortlist, Shortlists, Training, Visible
 from fairrec_gym.baselines.rerank import by_quota
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.errors import check_number
 from fairrec_gym.harness.agent import by_training_reward
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.world.visible import SHRINKAGE, relevance_gain, shrunk_means
 
 # The bound costs k^2 for each item, so it is worked out for a user's best this many.

@@ -11,9 +11,8 @@ from fairrec_gym.agents.predicting.planner import plan_steps, planned, why_no_pl
 from fairrec_gym.baselines.rerank import Quota
 from fairrec_gym.compiled import jit
 from fairrec_gym.data.ratings import Ratings
-from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.observations import Observation, Policy
 from fairrec_gym.engine.retrieval import empty_lists, keep_best
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.tasks.platform import Platform
 from fairrec_gym.world.offers import mask
@@ -82,7 +81,7 @@ class Ceiling(Agent):
         def act(observation: Observation, context: Context) -> np.ndarray:
             eta = observation["diversity"][:, 0]
             shortlist = shortlists(observation, context)
-            return planned(self.visible, shortlist, 1 - eta, eta, plan_steps(self.visible))
+            return planned(self.visible, shortlist, (1 - eta, eta), plan_steps(self.visible))
 
         return act
 

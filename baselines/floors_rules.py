@@ -5,8 +5,8 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.rewards import fairness_share, fairness_weights
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.rule import TunedAgent
 from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.tasks.floors import Floors

@@ -7,8 +7,7 @@ import numpy as np
 from fairrec_gym import Agent, Context, Visible, pair_uniforms
 from fairrec_gym.agents.launch.beliefs import IndexAgent
 from fairrec_gym.agents.launch.prior import band
-from fairrec_gym.engine.observations import Observation
-from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.engine.observations import Observation, Policy
 from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.world.new_items import claims

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairrec_gym import Agent, Context, Rule, Shortlist, Shortlists, Visible
 from fairrec_gym.agents.predicting.predictors import VisiblePredictor
-from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.harness.rule import Allocator
 from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.tasks.engagement import listed_similarity
@@ -124,12 +124,8 @@ class FairCo(Price):
     """
 
     def allocator(self, strength: float) -> Allocator:
-        def allocate(_: object, shortlist: Shortlist) -> np.ndarray:
-            context = shortlist.context
-            bonuses = prices(context, self.visible.targets, strength)
-            return shortlist.best(bonuses=context.slate_size * bonuses)
-
-        return allocate
+        targets, size = self.visible.targets, self.visible.play.slate_size
+        return lambda _, now: now.best(bonuses=size * prices(now.context, targets, strength))
 
 
 class ProviderMaxMin(Rule):

@@ -5,13 +5,11 @@ from typing import ClassVar
 import numpy as np
 
 from fairrec_gym import Agent, Context, pair_uniforms
-from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.world.visible import shrunk_means
 
 
 class Random(Agent):
-    """A uniform draw from the allowed items."""
-
     def policy(self) -> Policy:
         def draw(context: Context) -> np.ndarray:
             # Drawn for the user and the step, so that it does not depend on who else is in the batch.

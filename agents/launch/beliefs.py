@@ -1,19 +1,16 @@
 """What Launch's agents believe of the live items, by Bayes' rule, and how they choose by those beliefs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
-from fairrec_gym import Context, InputError, Training, Visible
+from fairrec_gym import Context, Training, Visible
 from fairrec_gym.agents.launch.prior import LEVELS, MeritPrior, band
 from fairrec_gym.compiled import jit
-from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.observations import Observation, Policy
 from fairrec_gym.engine.rewards import fairness_share, fairness_weights
 from fairrec_gym.engine.state import EMPTY
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.rule import TunedAgent
 from fairrec_gym.tasks.launch import Launch
 from fairrec_gym.world.cache import Arrays
@@ -52,7 +49,7 @@ class Levels(NamedTuple):
     likelihoods: np.ndarray  # (2, BANDS, LEVELS) of a miss, and of a hit
 
     @classmethod
-    def of(cls, prior: MeritPrior, weights: str, full_due: int) -> Levels:
+    def of(cls, prior: MeritPrior, weights: str, full_due: int) -> Self:
         merits = prior.levels / prior.mean
         by_merit = weights == "merit"
         tables = (
@@ -174,8 +171,6 @@ class IndexAgent(TunedAgent):
     _RANGE = (0, 1000)
 
     def __init__(self, visible: Visible, seed: int = 0, **fixed: float) -> None:
-        if reason := self.refusal(visible, fixed):
-            raise InputError(f"{type(self).__name__} cannot play this environment: {reason}.")
         super().__init__(visible, seed, **fixed)
         self.adopt(MeritPrior.uniform())
         # Under a bound, precision and cost count alike for every user.

@@ -1,8 +1,6 @@
 """What Launch's agents learn from the train pool: a prior on merit, and who likes an item of each merit."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -37,13 +35,13 @@ class MeritPrior(NamedTuple):
     hit_relevance: np.ndarray  # (1,) the slope of an item's mean relevance in its merit
 
     @classmethod
-    def uniform(cls) -> MeritPrior:
+    def uniform(cls) -> Self:
         """Every merit is as likely, and all users are alike."""
         edges = np.linspace(0, 1, LEVELS + 1)
         return cls(edges, np.full(LEVELS, 1 / LEVELS), np.tile(_middles(edges), (BANDS, 1)), np.ones(1))
 
     @classmethod
-    def learned(cls, training: Training, visible: Visible) -> MeritPrior:
+    def learned(cls, training: Training, visible: Visible) -> Self:
         """Spends the budget on showing items at random, which measures each one's merit without bias."""
         batch = training.make_vec(min(training.steps // 16 + 1, 256)).batch
         rng = np.random.default_rng(training.seed)
@@ -61,7 +59,7 @@ class MeritPrior(NamedTuple):
         return cls.fitted(sums[:, sums[0].any(1)])
 
     @classmethod
-    def fitted(cls, sums: np.ndarray) -> MeritPrior:
+    def fitted(cls, sums: np.ndarray) -> Self:
         """From (3, items, BANDS): the showings, the hits and the summed relevance."""
         showings, hits, relevance = sums.sum(2)
         edges = _edges((hits + 1) / (showings + 2))

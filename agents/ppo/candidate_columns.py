@@ -12,6 +12,8 @@ from fairrec_gym.engine.observations import ObservationLayout
 
 ITEM = "candidate_item"  # (row + 0.5) / items. It has no order, so no weight multiplies it.
 _DEFICIT = "candidate_deficit"
+# Observations (rows, width), the first column of each block that is weighted, and that of `ITEM`.
+Blocks = tuple[np.ndarray, np.ndarray, int]
 _compiled = jit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
@@ -56,15 +58,9 @@ def _situation(
 
 
 @_compiled
-def add_scores(
-    observations: np.ndarray,
-    starts: np.ndarray,
-    item_start: int,
-    weights: np.ndarray,
-    biases: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def add_scores(blocks: Blocks, weights: np.ndarray, biases: np.ndarray, out: np.ndarray) -> None:
     """Adds to `out` (rows, C) each block times its weight (rows, blocks), or the item's bias."""
+    observations, starts, item_start = blocks
     count = out.shape[1]
     for row in range(len(out)):
         scores = out[row]
@@ -80,15 +76,9 @@ def add_scores(
 
 
 @_compiled
-def add_gradients(
-    observations: np.ndarray,
-    starts: np.ndarray,
-    item_start: int,
-    weights: np.ndarray,
-    biases: np.ndarray,
-    of_scores: np.ndarray,
-) -> None:
+def add_gradients(blocks: Blocks, weights: np.ndarray, biases: np.ndarray, of_scores: np.ndarray) -> None:
     """The reverse of `add_scores`: adds to `weights` and `biases`, in an order that never varies."""
+    observations, starts, item_start = blocks
     count = of_scores.shape[1]
     for row in range(len(of_scores)):
         gradient = of_scores[row]

@@ -19,14 +19,13 @@ from fairrec_gym.agents.ppo.candidate_columns import feature_names
 from fairrec_gym.agents.ranker import RankerPolicy
 from fairrec_gym.engine.actions.form import choice_space
 from fairrec_gym.engine.candidates import FEATURES, HALF_DEFICIT, item_features
-from fairrec_gym.engine.observations import Observation, ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout, Policy
 from fairrec_gym.engine.rewards import deficit
 from fairrec_gym.engine.shortlists import shortlist_width
 from fairrec_gym.errors import check_number
 from fairrec_gym.harness.agent import by_training_reward
 from fairrec_gym.harness.bound import validation_score
 from fairrec_gym.harness.predictor import restore_predictor, state_of_predictor
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.sb3.agent import SB3Agent
 from fairrec_gym.tasks.engagement import listed_similarity
 from fairrec_gym.world.cache import Arrays
@@ -141,9 +140,8 @@ class PredictedCandidates:
         self._fixed = item_features(visible).T.copy()
         task_parts = ObservationLayout(visible).sources
         self._scalars = ["diversity", "progress", "last_rating", *task_parts]
-        self.count = shortlist_width(
-            visible.groups, len(visible.targets), visible.visit_items, visible.play.candidates
-        )
+        sizes = len(visible.targets), visible.visit_items, visible.play.candidates
+        self.count = shortlist_width(visible.groups, *sizes)
         self.width = len(FEATURES) * self.count + 3 + sum(box.shape[0] for box in task_parts.values())
 
     def observe(self, observation: Observation, context: Context) -> np.ndarray:
@@ -291,9 +289,7 @@ class RankerPPO(SB3Agent):
             return super().policy()
         candidates = PredictedCandidates(self.predictor.fitted())
         choose = super().policy()
-        return lambda observation, context: candidates.chosen(
-            choose(candidates.observe(observation, context), context)
-        )
+        return lambda seen, context: candidates.chosen(choose(candidates.observe(seen, context), context))
 
     def state(self) -> Arrays:
         return super().state() | (state_of_predictor(self.predictor) if self.predictor else {})

@@ -62,7 +62,7 @@ class Planner(Rule):
                 weights = (WHOLE_WEIGHT - weight) / self.predictor.scale, weight
             else:
                 weights = np.full_like(eta, 1 / self.predictor.scale), np.full_like(eta, cost_weight)
-            return planned(self.visible, shortlist, *weights, reach, by_cost=cost_weight is not None)
+            return planned(self.visible, shortlist, weights, reach, by_cost=cost_weight is not None)
 
         return allocate
 
@@ -73,7 +73,6 @@ def plan_steps(visible: Visible) -> int:
 
 
 def why_no_plan(visible: Visible, steps: int) -> str | None:
-    """Why no exact plan of so many steps can be made, if none can."""
     if others := [mechanic for mechanic in visible.task.mechanics if mechanic is not VisitClock]:
         return f"a plan would have to foresee the task's {others[0].__name__}"
     groups = len(visible.targets)
@@ -83,18 +82,14 @@ def why_no_plan(visible: Visible, steps: int) -> str | None:
 
 
 def planned(
-    visible: Visible,
-    shortlist: Shortlist,
-    of_relevance: np.ndarray,
-    of_fairness: np.ndarray,
-    reach: int,
-    by_cost: bool = False,
+    visible: Visible, shortlist: Shortlist, weights: tuple[np.ndarray, ...], reach: int, by_cost: bool = False
 ) -> np.ndarray:
-    """(rows,) the first item of the best plan of up to `reach` steps, under those two (rows,) weights.
+    """(rows,) the first item of the best plan of up to `reach` steps, under (rows,) `weights` of each term.
 
     Fairness depends on the groups alone, so a group's items are taken best first, and a plan is an order of
     groups. `by_cost` puts minus the cost in place of the task's fairness term.
     """
+    of_relevance, of_fairness = weights
     context = shortlist.context
     rows, groups = context.ledger.shape
     left = np.clip(visible.play.horizon - context.step, 1, reach)
@@ -103,9 +98,8 @@ def planned(
     scores = np.where(shortlist.allowed, shortlist.scores, -np.inf).astype(np.float32)
     for row, own_groups in enumerate(shortlist.groups):
         keep_best(scores[row : row + 1], own_groups, best[row : row + 1])
-    relevance = np.where(
-        best["item"] < 0, _NO_ITEM, of_relevance[:, None, None] * best["score"].clip(_NO_ITEM)
-    )
+    gains = of_relevance[:, None, None] * best["score"].clip(_NO_ITEM)
+    relevance = np.where(best["item"] < 0, _NO_ITEM, gains)
     chosen = np.empty(rows, np.int64)
     # Rows that are equally far through their episodes share one table of fairness terms.
     moments = np.column_stack([context.step, context.elapsed, context.length])
@@ -115,9 +109,8 @@ def planned(
         offsets = (context.ledger[alike] - fewest).astype(np.uint32)
         counts = fewest[:, None] + np.arange(1, int(offsets.max()) + steps + 1)
         terms = _fairness_terms(visible, step, elapsed, length, counts, left[alike][0], by_cost)
-        chosen[alike] = _first_groups(
-            relevance[alike], of_fairness[alike], terms, offsets, *_states(groups, reach)
-        )
+        states = _states(groups, reach)
+        chosen[alike] = _first_groups(relevance[alike], of_fairness[alike], terms, offsets, *states)
     slots = best["item"][np.arange(rows), chosen, 0]
     return shortlist.items[np.arange(rows), slots].astype(np.int64)
 

@@ -1,9 +1,7 @@
 """Our predictors, and `item-ranker`: the learned one, with the rule that it explores by."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -11,10 +9,10 @@ from fairrec_gym import Predictor, Rule, Shortlists, Training, Visible, plugins
 from fairrec_gym.agents.predicting.expected_reward import LEDGER_WEIGHT, ExpectedRewardPolicy, Foresight
 from fairrec_gym.agents.predicting.tastes import FactorLearner, FactorModel, TasteTracker
 from fairrec_gym.data.ratings import Ratings
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.rewards import fairness_share
 from fairrec_gym.errors import check_choice, check_number
 from fairrec_gym.harness.predictor import SHORTLIST, Updater
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.search import powers_of_two
 from fairrec_gym.records import user_code
 from fairrec_gym.records.digests import digest
@@ -71,7 +69,7 @@ class Boredom(NamedTuple):
     near_misses: float  # the share of true misses that are the best one
 
     @classmethod
-    def of(cls, ratings: Ratings) -> Boredom:
+    def of(cls, ratings: Ratings) -> Self:
         misses = ratings.relevance[~ratings.liked]
         best = misses.max(initial=-1)
         return cls(best, ratings.relevance[ratings.liked].min(), (misses == best).sum() / max(len(misses), 1))
@@ -185,17 +183,7 @@ class FrozenPredictor(LearnedPredictor):
 
 
 class ItemRanker(Rule):
-    """Scores each item by the reward that it should bring, now and later.
-
-    Args:
-        visible: What it may know of the world.
-        seed: For its random draws.
-        explore: The optimism, in standard errors, about little-known items while it trains.
-        ledger_weight: Multiplies the worth of fair exposure. Under a bound it is tuned.
-        variety_weight: Multiplies the cost of sameness.
-        lookahead: False leaves out what an item does to later steps and later users.
-        shortlist: About how many of a user's best items it chooses among, or None for all.
-    """
+    """Scores each item by the reward that it should bring, now and later. See docs/agents/item-ranker.md."""
 
     env_settings: ClassVar = {"action": "item", "observation": "dict"}
     predictor: LearnedPredictor

@@ -187,9 +187,8 @@ class TasteTracker:
         is_new = context.new_visit | (context.users != self._users)
         if is_new.any():
             users = context.users[is_new]
-            self._means[is_new], self._covariances[is_new] = model.beliefs(
-                users, self._predictor.relevance_of(users)
-            )
+            relevance = self._predictor.relevance_of(users)
+            self._means[is_new], self._covariances[is_new] = model.beliefs(users, relevance)
         moved = np.flatnonzero(~is_new & (context.step > self._steps))
         last = moved, context.step[moved] - 1
         answers = self._predictor.visible.ratings.scale.relevance(context.slate_ratings[last])
