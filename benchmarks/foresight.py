@@ -15,9 +15,10 @@ import numpy as np
 from scipy import special, stats
 
 from fairrec_gym.engine.context import Context
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.harness.metrics import summarise
-from fairrec_gym.harness.rollout import Policy, play
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.tasks.engagement import recent_similarity
 
 

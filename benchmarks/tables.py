@@ -169,7 +169,7 @@ def margins(boards: list[Leaderboard], agent: str, rivals: list[str]) -> Table:
         ours, theirs = (board.values(name, "return") for name in (agent, rival))
         # A share of a negative return means nothing.
         share = Estimate.of(100 * (ours / theirs - 1)).text(1, True, "%") if (theirs > 0).all() else "n/a"
-        gains = Estimate.paired(ours, theirs).text(2, True), share
+        gains = Estimate.of(ours - theirs).text(2, True), share
         protocol = board.rows["protocol"].iloc[0]
         place = board.env if protocol == "strict" else f"{board.env}, {protocol}"
         rows.append(
@@ -223,7 +223,7 @@ def encoders(boards: dict[str, Leaderboard], agents: list[str]) -> Table:
             for name, columns in values.items()
         ]
         pairs = zip(values["ile"], values["bpr"], strict=True)
-        rows.append([agent, "ile minus bpr", *(Estimate.paired(*pair).text(signed=True) for pair in pairs)])
+        rows.append([agent, "ile minus bpr", *(Estimate.of(a - b).text(signed=True) for a, b in pairs)])
     return Table("Encoders", ["Agent", "Encoder", *(METRICS[name].title for name in shown)], rows, labels=2)
 
 
@@ -243,7 +243,7 @@ def reranking(root: Path, env: str) -> Table:
 def offline_scores(rows: pd.DataFrame) -> Table:
     by_policy, cells = {name: own.set_index("seed") for name, own in rows.groupby("policy")}, []
     for name, own in sorted(by_policy.items(), key=lambda pair: -pair[1]["return"].mean()):
-        gain = Estimate.paired(own["return"], by_policy["exploring"]["return"]).text(signed=True)
+        gain = Estimate.of(own["return"] - by_policy["exploring"]["return"]).text(signed=True)
         means = [Estimate.of(own[metric]).text() for metric in ("return", "precision", "propfair")]
         cells.append([name, means[0], "" if name == "exploring" else gain, *means[1:]])
     return Table("Offline", ["Policy", "Return", "Return vs exploring", "Precision", "PropFair"], cells)

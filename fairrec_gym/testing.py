@@ -29,14 +29,8 @@ _SAME_ITEMS = 0.98
 def check_agent(agent: str | type, env_id: str = SYNTHETIC, steps: int = 10_000, **keywords: Any) -> Run:
     """It trains within its budget, loads to the same actions, and acts alike in a batch of any size.
 
-    Args:
-        agent: As for `train`.
-        env_id: An environment's id.
-        steps: A budget that is enough for at least one update.
-        keywords: Any others of `train`, such as `options`.
-
-    Returns:
-        The run, so that a test can go on to check what was learned.
+    `agent` and the keywords, such as `options`, are as for `train`. `steps` must be enough for one update.
+    It returns the run, so that a test can go on to check what was learned.
     """
     with tempfile.TemporaryDirectory() as folder:
         run = train(agent, env_id, steps=steps, out=folder, **keywords)
@@ -62,9 +56,7 @@ def check_agent(agent: str | type, env_id: str = SYNTHETIC, steps: int = 10_000,
 def check_task(env_id: str, **keywords: Any) -> None:
     """It passes Gymnasium's checker, and an episode depends on no other, whether earlier or in another row.
 
-    Args:
-        env_id: One of the task's ids, such as `FairRec-Synthetic-Churn-v0`.
-        keywords: Those of `gym.make`.
+    `env_id` is one of the task's, such as `FairRec-Synthetic-Churn-v0`. `keywords` are those of `gym.make`.
     """
     scenario = Scenario.of(env_id, **keywords)
     metrics_of(scenario)
@@ -80,10 +72,7 @@ def check_task(env_id: str, **keywords: Any) -> None:
 def check_reward(reward: Reward | str, env_id: str = SYNTHETIC, **keywords: Any) -> None:
     """It gives a finite number for each row, which depends on that row's step alone.
 
-    Args:
-        reward: The function, or its `module:function`.
-        env_id: An environment's id.
-        keywords: Those of `gym.make`.
+    `reward` is the function, or its `module:function`. `keywords` are those of `gym.make`.
     """
     _check_episodes(Scenario.of(env_id, reward=reward, **keywords), reward)
 
@@ -91,10 +80,7 @@ def check_reward(reward: Reward | str, env_id: str = SYNTHETIC, **keywords: Any)
 def check_simulator(simulator: type | str, env_id: str = SYNTHETIC, **keywords: Any) -> None:
     """Its fit follows from its generator, and a pair has one rating on the scale, however it is asked for.
 
-    Args:
-        simulator: The class, or its `module:Class`.
-        env_id: An environment's id.
-        keywords: Those of `gym.make`, the simulator's own among them.
+    `simulator` is the class, or its `module:Class`. `keywords` are those of `gym.make`, and its own.
     """
     scenario = Scenario.of(env_id, simulator=simulator, **keywords)
     answers = scenario.world.answers
@@ -115,9 +101,8 @@ def _check_episodes(scenario: Scenario, part: object) -> None:
     scenario = scenario.but(action="item", observation="flat")
     envs = FairRecVectorEnv(scenario, _ROWS, "SameStep")
     length = _EPISODES * scenario.config.play.horizon * scenario.config.task.visits
-    actions = np.random.default_rng(0).integers(
-        len(scenario.visible.groups), size=(length, _ROWS, scenario.config.play.slate_size)
-    )
+    shape = length, _ROWS, scenario.config.play.slate_size
+    actions = np.random.default_rng(0).integers(len(scenario.visible.groups), size=shape)
 
     def trajectories(envs: VectorEnv, seed: int, actions: np.ndarray) -> np.ndarray:
         """(steps, rows, width + 1) observations and rewards."""
@@ -129,9 +114,8 @@ def _check_episodes(scenario: Scenario, part: object) -> None:
     _require(np.allclose(first, again), part, "carries something over from one episode to the next")
     for row in range(_ROWS):
         alone = trajectories(FairRecVectorEnv(scenario, 1, "SameStep"), row, actions[:, [row]])
-        _require(
-            np.allclose(first[:, [row]], alone, atol=1e-6), part, "lets one row of a batch change another"
-        )
+        is_alike = np.allclose(first[:, [row]], alone, atol=1e-6)
+        _require(is_alike, part, "lets one row of a batch change another")
     check_env(FairRecEnv(scenario), skip_render_check=True)
 
 

@@ -107,10 +107,8 @@ def histogram(answers: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
     if len(levels) > 11:
         levels = np.linspace(ratings.scale.low, ratings.scale.high, 11)
     edges = (levels[1:] + levels[:-1]) / 2
-    shares = {
-        name: np.bincount(np.searchsorted(edges, answers[name]), minlength=len(levels)) / len(answers)
-        for name in ("real", "simulated")
-    }
+    steps = {name: np.searchsorted(edges, answers[name]) for name in ("real", "simulated")}
+    shares = {name: np.bincount(own, minlength=len(levels)) / len(answers) for name, own in steps.items()}
     return pd.DataFrame({"rating": levels.astype(float), **shares})
 
 

@@ -55,15 +55,12 @@ def measure_transfer(scenario: Scenario, trial: Trial) -> pd.DataFrame | None:
     """
     config, rows = scenario.config, []
     skews: Sequence[float | None] = trial.skews if config.world.is_full_matrix else [None]
-    with progress_bar(len(skews) * len(trial.entered), "Measuring transfer", "run") as bar:
-        for skew in skews:
-            pair = _simulated_and_real(config, skew)
-            if pair is None:
-                return None
-            for name in trial.entered:
-                scores = _train_and_test(name, trial.steps, *pair)
-                rows += [{"skew": skew, "agent": name, "steps": trial.steps} | score for score in scores]
-                bar.update()
+    for skew in skews:
+        if (pair := _simulated_and_real(config, skew)) is None:
+            return None
+        for name in progress_bar(len(trial.entered), "Measuring transfer", "run", trial.entered):
+            scores = _train_and_test(name, trial.steps, *pair)
+            rows += [{"skew": skew, "agent": name, "steps": trial.steps} | score for score in scores]
     return pd.DataFrame(rows)
 
 

@@ -1,7 +1,5 @@
 """Every check of one world's simulator, together."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -49,7 +47,7 @@ class Audit:
         _STORE.write(path, self.as_json())
 
     @staticmethod
-    def read(path: Path) -> Audit:
+    def read(path: Path) -> "Audit":
         return _STORE.read(path)
 
 
@@ -59,9 +57,7 @@ _STORE = storage.Store(Audit, "Run the audit again.", migrations.AUDITS)
 def audit_world(scenario: Scenario, trial: Trial | None) -> Audit:
     """The fit is judged on self-selected ratings alone, and before any correction of selection bias.
 
-    Args:
-        scenario: If a full matrix answers in it, the simulator that is judged is the protocol's.
-        trial: For measuring transfer, or None to leave that out.
+    Where a full matrix answers, the protocol's simulator is judged. Without a `trial`, transfer is left out.
     """
     if scenario.config.world.reading.feedback == "implicit":
         raise InputError("A log of purchases or plays has no misses to check a simulator against.")

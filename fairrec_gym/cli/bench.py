@@ -7,16 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from fairrec_gym.cli.options import (
-    AsJson,
-    Budget,
-    Device,
-    Keywords,
-    env_keywords,
-    listed,
-    parse_keywords,
-    parse_values,
-)
+from fairrec_gym.cli import options as parsing
+from fairrec_gym.cli.options import AsJson, Budget, Device, Keywords, call, listed
 from fairrec_gym.cli.printing import print_gap, print_json, print_table, print_tables
 from fairrec_gym.errors import InputError
 from fairrec_gym.experiments.report.tables import one_line
@@ -46,6 +38,12 @@ ReadKeywords = Annotated[
 Epochs = Annotated[
     int | None, Option(help="Train this many epochs, and not to the best nDCG on validation data.")
 ]
+Weights = Annotated[str, Option(metavar="W,W", help="Short for --vary fairness_weight=none,W,W.")]
+KeepWeights = Annotated[bool, Option("--keep-weights", help="Keep each run as a run folder, under weights/.")]
+Method = Annotated[str, Option(help="bpr, ile-std, ile-ent, ile-mad, ips, cp, pufr, als or implicit-bpr.")]
+Vectors = Annotated[Path | None, Option(metavar="DIR", help="Write users.csv and items.csv here.")]
+DataSets = Annotated[str, Option(metavar="A,B", help="The paper has ml-100k, ml-1m and yahoo-r3.")]
+Rows = Annotated[list[str] | None, Option(metavar="A,B", help="Only these rows, such as drr,a2fair-no-user.")]
 
 
 def suite(
@@ -62,18 +60,7 @@ def suite(
     """Score RL algorithms on eight environments, beside the published entrants."""
     from fairrec_gym.experiments.suite import suite as run
 
-    done = run(
-        listed(entrants),
-        out=out,
-        steps=steps,
-        seeds=seeds,
-        dev=dev,
-        data=data,
-        options=_by_agent(option or []),
-        workers=workers,
-        ray=ray,
-        fresh_imports=True,
-    )
+    done = call(run, locals(), entrants=listed(entrants), options=_by_agent(option), fresh_imports=True)
     print_tables(done.tables())
     _finish(done.failures, f"Report: {done.folder / 'report.html'}", False)
 
@@ -97,15 +84,11 @@ def bench(
         list[str] | None,
         Option(metavar="[AGENT.]KEY=A,B", help="A row for each value of an option or keyword. Repeatable."),
     ] = None,
-    fairness_weights: Annotated[
-        str, Option(metavar="W,W", help="Short for --vary fairness_weight=none,W,W.")
-    ] = "",
+    fairness_weights: Weights = "",
     published: Annotated[
         bool, Option("--published", help="Take our agents' rows from the package, where they match.")
     ] = False,
-    keep_weights: Annotated[
-        bool, Option("--keep-weights", help="Keep each run as a run folder, under weights/.")
-    ] = False,
+    keep_weights: KeepWeights = False,
     metrics: Metrics = "",
     latex_columns: LatexColumns = 2,
     against: Against = "quota",
@@ -116,44 +99,30 @@ def bench(
 ) -> None:
     """Train and evaluate agents over several worlds, and write tables and a report."""
     from fairrec_gym.experiments.bench import bench as run
+    from fairrec_gym.experiments.report import leaderboard_tables as tables
     from fairrec_gym.experiments.report.leaderboard import leaderboards, main_leaderboards
-    from fairrec_gym.experiments.report.leaderboard_tables import (
-        effort_table,
-        leaderboard_table,
-        main_columns,
-    )
 
-    done = run(
-        listed(env),
-        listed(agents) if agents else None,
-        out=out,
-        seeds=seeds,
-        steps=steps,
-        dev=dev,
-        options=_by_agent(option or []),
-        fairness_weights=parse_values(fairness_weights),
-        vary=_varied(vary or []),
-        published=published,
-        keep_weights=keep_weights,
+    done = call(
+        run,
+        locals(),
+        envs=listed(env),
+        agents=listed(agents) if agents else None,
+        options=_by_agent(option),
+        fairness_weights=parsing.parse_values(fairness_weights),
+        vary=_varied(vary),
         metrics=listed([metrics]),
-        latex_columns=latex_columns,
-        against=against,
-        workers=workers,
-        device=device,
-        ray=ray,
         fresh_imports=True,  # No script has run, so the files say all.
-        **env_keywords(keywords),
+        **parsing.env_keywords(keywords),
     )
     boards = leaderboards(done.results, against)
     if as_json:
         lines = [line for board in boards for line in board.summary()]
-        runs = done.results.to_dict("records")
-        print_json(
-            {"leaderboard": lines, "runs": runs, "failures": done.failures, "report": str(done.report)}
-        )
+        rows = {"leaderboard": lines, "runs": done.results.to_dict("records")}
+        print_json({**rows, "failures": done.failures, "report": str(done.report)})
     else:
         for board in main_leaderboards(boards, done.settings):
-            print_tables([leaderboard_table(board, main_columns(board)), effort_table(board)])
+            ranked = tables.leaderboard_table(board, tables.main_columns(board))
+            print_tables([ranked, tables.effort_table(board)])
     _finish(done.failures, f"Report: {done.report}", as_json)
 
 
@@ -172,9 +141,7 @@ def report(
 
 def rank(
     data: Annotated[str, Option(metavar="NAME_OR_FILE", help="A data set, such as ml-1m, or a log.")],
-    method: Annotated[
-        str, Option(help="bpr, ile-std, ile-ent, ile-mad, ips, cp, pufr, als or implicit-bpr.")
-    ] = "ile-std",
+    method: Method = "ile-std",
     strength: Annotated[
         float | None,
         Option("--lambda", help="The strength of the method's correction. 0 turns it off."),
@@ -196,9 +163,7 @@ def rank(
     lists: Annotated[
         Path | None, Option(metavar="FILE", help="Write each user's top k items that the log lacks.")
     ] = None,
-    embeddings: Annotated[
-        Path | None, Option(metavar="DIR", help="Write users.csv and items.csv here.")
-    ] = None,
+    embeddings: Vectors = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
     keywords: ReadKeywords = None,
     as_json: AsJson = False,
@@ -208,40 +173,31 @@ def rank(
     from fairrec_gym.data.side_files import read_groups
     from fairrec_gym.data.user_groups import load_user_groups
     from fairrec_gym.gaps import widest_gap
+    from fairrec_gym.ranking import sources
     from fairrec_gym.ranking.comparison import Comparison
     from fairrec_gym.ranking.methods import Variant
-    from fairrec_gym.ranking.sources import (
-        check_outputs,
-        load_interactions,
-        source_files,
-        write_lists,
-        write_vectors,
-    )
 
     hyperparameters = Hyperparameters(factors, learning_rate, batch_size, l2, epochs)
     variant = Variant.of(method, strength, candidates)
-    reading = parse_keywords(keywords)
+    reading = parsing.parse_keywords(keywords)
     names = CatalogueOptions(real_groups=reading.pop("real_groups", None))
-    ratings = load_interactions(data, reading)
-    comparison = Comparison(
-        ratings, hyperparameters, seed=seed, k=k, groups=read_groups(groups, names) if groups else None
-    )
+    ratings = sources.load_interactions(data, reading)
+    group_of = read_groups(groups, names) if groups else None
+    comparison = Comparison(ratings, hyperparameters, seed=seed, k=k, groups=group_of)
     people = load_user_groups(user_groups, ratings, data) if user_groups else None
     lists, embeddings = (path and path.expanduser() for path in (lists, embeddings))
     vector_files = [embeddings / "users.csv", embeddings / "items.csv"] if embeddings else []
-    inputs = source_files(data) + [Path(file).expanduser() for file in (groups, user_groups) if file]
-    check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)
+    inputs = sources.source_files(data) + [Path(file).expanduser() for file in (groups, user_groups) if file]
+    sources.check_outputs(vector_files + ([lists] if lists else []), inputs, overwrite)
 
     ranking = comparison.evaluate(variant)
     if lists:
-        write_lists(lists, ranking.model.lists(ratings, k), ratings)
+        sources.write_lists(lists, ranking.model.lists(ratings, k), ratings)
     if embeddings:
-        write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
-        write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)
+        sources.write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
+        sources.write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)
     ndcgs = comparison.ndcg_by_user_group(ranking.lists, people) if people else {}
-    by_group = [
-        {"user_group": name, "users": len(own), "ndcg": float(own.mean())} for name, own in ndcgs.items()
-    ]
+    by_group = [{"user_group": name, "users": len(x), "ndcg": float(x.mean())} for name, x in ndcgs.items()]
     gap = widest_gap(ndcgs)
     if as_json:
         losses = {group: history[-1] for group, history in ranking.model.group_losses.items()}
@@ -260,12 +216,8 @@ def rank(
 
 def reproduce_a2fair(
     out: Out = Path("runs/a2fair"),
-    datasets: Annotated[
-        str, Option(metavar="A,B", help="The paper has ml-100k, ml-1m and yahoo-r3.")
-    ] = "ml-100k,ml-1m",
-    agents: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Only these rows, such as drr,a2fair-no-user.")
-    ] = None,
+    datasets: DataSets = "ml-100k,ml-1m",
+    agents: Rows = None,
     seeds: Seeds = 6,
     steps: Annotated[int, Option(help="An agent's budget of training steps.")] = 150_000,
     workers: Workers = None,
@@ -276,16 +228,7 @@ def reproduce_a2fair(
     """Tables 1 to 4 of the A2Fair paper, and an ablation that it lacks."""
     from fairrec_gym.papers.a2fair import ENTRANTS, TABLES, reproduce
 
-    done = reproduce(
-        listed([datasets]),
-        listed(agents) if agents else list(ENTRANTS),
-        out=out,
-        seeds=seeds,
-        steps=steps,
-        workers=workers,
-        device=device,
-        ray=ray,
-    )
+    done = call(reproduce, locals(), datasets=listed([datasets]), agents=listed(agents or list(ENTRANTS)))
     if as_json:
         rows = {"runs": done.results.to_dict("records"), "fits": done.fits.to_dict("records")}
         print_json({"tables": [vars(table) for table in done.tables], **rows, "failures": done.failures})
@@ -316,7 +259,8 @@ def reproduce_ile(
     if keywords and not files:
         raise InputError("--set is for reading a file. Give --goodreads or --google-reviews.")
     sources: dict[str, str | Path] = {"ml-1m": "ml-1m", **files} if ml_1m else {**files}
-    results = reproduce(sources, out, seeds, sweep, Hyperparameters(epochs=epochs), parse_keywords(keywords))
+    reading = parsing.parse_keywords(keywords)
+    results = reproduce(sources, out, seeds, sweep, Hyperparameters(epochs=epochs), reading)
     if as_json:
         print_json(summarise(results).to_dict("records"))
         return
@@ -332,23 +276,23 @@ def _finish(failures: Mapping[str, str], last_line: str, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _by_agent(pairs: Sequence[str]) -> dict[str, dict[str, object]]:
+def _by_agent(pairs: Sequence[str] | None) -> dict[str, dict[str, object]]:
     by_agent: dict[str, list[str]] = {}
-    for pair in pairs:
+    for pair in pairs or ():
         target, equals, value = pair.partition("=")
         agent, _, key = target.rpartition(".")
         if not (agent and key and equals):
             raise InputError(f"Expected --option AGENT.KEY=VALUE, not {pair!r}.")
         by_agent.setdefault(agent, []).append(f"{key}={value}")
-    return {agent: parse_keywords(own) for agent, own in by_agent.items()}
+    return {agent: parsing.parse_keywords(own) for agent, own in by_agent.items()}
 
 
-def _varied(pairs: Sequence[str]) -> dict[str, list[object]]:
+def _varied(pairs: Sequence[str] | None) -> dict[str, list[object]]:
     varied: dict[str, list[object]] = {}
-    for pair in pairs:
+    for pair in pairs or ():
         target, equals, text = pair.partition("=")
         agent, dot, key = target.strip().rpartition(".")
         if not (key and equals):
             raise InputError(f"Expected --vary KEY=A,B or --vary AGENT.KEY=A,B, not {pair!r}.")
-        varied.setdefault(agent + dot + key.replace("-", "_"), []).extend(parse_values(text))
+        varied.setdefault(agent + dot + key.replace("-", "_"), []).extend(parsing.parse_values(text))
     return varied

@@ -1,8 +1,9 @@
 """The options that commands share, and how their text is parsed."""
 
+import inspect
 import json
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
@@ -17,7 +18,14 @@ Budget = Annotated[int | None, Option(help="Training steps. By default the task'
 AsJson = Annotated[bool, Option("--json", help="Print the results alone, as JSON.")]
 Device = Annotated[str, Option(help="Where torch runs: auto, cpu or cuda.")]
 
+T = TypeVar("T")
 _WORDS = {"true": True, "false": False, "none": None}
+
+
+def call(function: Callable[..., T], given: Mapping[str, object], /, **parsed: object) -> T:
+    """With each option in `given`, a command's `locals()`, that it has a parameter for, unless `parsed`."""
+    names = [p.name for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_KEYWORD]
+    return function(**{name: given[name] for name in names if name in given} | parsed)
 
 
 def listed(values: Sequence[str]) -> list[str]:

@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
-from fairrec_gym.cli.options import AsJson, Budget, Device, Env, Keywords, env_keywords, parse_keywords
+import fairrec_gym
+from fairrec_gym.cli.options import AsJson, Budget, Device, Env, Keywords, call, env_keywords, parse_keywords
 from fairrec_gym.cli.printing import print_gap, print_json, print_table
 from fairrec_gym.errors import InputError, check_whole
 
 if TYPE_CHECKING:
-    from fairrec_gym.harness.result import Result
-    from fairrec_gym.harness.runs import Run
+    from fairrec_gym import Result, Run
 
 Subject = Annotated[str, Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")]
 OtherEnv = Annotated[str | None, Option("--env", metavar="ID", help="For a run, its own by default.")]
 Seed = Annotated[int, Option(help="The agent's seed. The world's is --set world_seed=N.")]
 Epsilon = Annotated[float, Option(help="The chance of showing a random candidate or allowed item.")]
+Options = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")]
+Top = Annotated[int | None, Option(metavar="N", help="For SERVED: the items in each list, 10 by default.")]
 
 
 def train(
@@ -29,27 +31,14 @@ def train(
     steps: Budget = None,
     seed: Seed = 0,
     keywords: Keywords = None,
-    option: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="An option of the agent. Repeatable.")
-    ] = None,
+    option: Options = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in the folder.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Train an agent, and keep the checkpoint that does best on validation users."""
-    from fairrec_gym.harness import runs
-
-    run = runs.train(
-        agent,
-        env,
-        steps=steps,
-        seed=seed,
-        options=parse_keywords(option),
-        out=out,
-        overwrite=overwrite,
-        device=device,
-        **env_keywords(keywords),
-    )
+    options = parse_keywords(option)
+    run = call(fairrec_gym.train, locals(), env_id=env, **env_keywords(keywords))
     assert run.stored.kept is not None  # A finished run has kept a checkpoint.
     best = run.stored.curve[run.stored.kept]
     if as_json:
@@ -103,9 +92,7 @@ def recommend(
     ],
     user: Annotated[str | None, Option(metavar="ID", help="The user's id in the data.")] = None,
     users: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a column of users' ids.")] = None,
-    top: Annotated[
-        int | None, Option(metavar="N", help="For SERVED: the items in each list, 10 by default.")
-    ] = None,
+    top: Top = None,
     exclude: Annotated[
         list[Path] | None, Option(metavar="FILE", help="For SERVED: earlier lists, to leave out. Repeatable.")
     ] = None,
@@ -125,7 +112,6 @@ def recommend(
     from fairrec_gym.experiments.report.tables import visit_columns
     from fairrec_gym.records import storage
     from fairrec_gym.serving.bundle import RECORD
-    from fairrec_gym.serving.recommender import Recommender
 
     is_served = users or (Path(subject).expanduser() / RECORD).exists()
     misplaced = (env, keywords, as_json) if is_served else (top, exclude, ledger, out)
@@ -140,7 +126,7 @@ def recommend(
         earlier = [read_ids(file, "earlier lists", "user", "item") for file in exclude or ()]
         if out is not None and out.exists():
             raise InputError(f"{out} is already there. Choose a new file.")
-        recommender = Recommender(subject, ledger, device)
+        recommender = fairrec_gym.Recommender(subject, ledger, device)
         lists = recommender.lists(ids, 10 if top is None else top, pd.concat(earlier) if earlier else ())
         for name in ("title", "supplier"):  # Ids stay exactly as they are, since they are read back.
             lists[name] = np.array(storage.without_formulas(lists[name]), object)
@@ -179,10 +165,7 @@ def export(
     keywords: Keywords = None,
 ) -> None:
     """Write what is needed to serve a run to real users, with no simulator."""
-    from fairrec_gym.serving.export import export_run
-
-    arguments: dict[str, Any] = {"rated": rated, "unfinished": unfinished, "compare": compare}
-    export_run(run, out, **arguments | env_keywords(keywords))
+    call(fairrec_gym.export_run, locals(), path=run, **env_keywords(keywords))
     echo(f"Saved in {out}. Open it with fairrec_gym.Recommender.")
 
 
@@ -278,7 +261,6 @@ def _open_run(
     """With `is_logged`, an agent that cannot be logged is refused before it is trained."""
     from fairrec_gym.envs.config import task_of
     from fairrec_gym.envs.ids import preset
-    from fairrec_gym.harness import runs
     from fairrec_gym.harness.registry import agent_class, agents_of, is_ours, wanted_keywords
     from fairrec_gym.harness.supervisor import RECORD
     from fairrec_gym.offline.exploring import check_can_be_logged
@@ -288,17 +270,16 @@ def _open_run(
     if (Path(subject).expanduser() / RECORD).exists() or not is_agent:
         if env and not Path(subject).expanduser().exists():
             raise InputError(f"{subject!r} is neither a run folder nor an agent: {', '.join(names)}.")
-        run = runs.load_run(subject, env_id=env, device=device, **settings)
+        run = fairrec_gym.load_run(subject, env_id=env, device=device, **settings)
         if not run.stored.finished:
             echo("This run was not finished; its best checkpoint so far is used.", err=True)
         return run
     if env is None:
         raise InputError(f"Say where {subject} is to play, such as --env FairRec-ML100K-v0.")
     if is_logged:
-        check_can_be_logged(
-            subject, preset(env) | wanted_keywords(agent_class(subject, task_of(env)), settings)
-        )
-    return runs.train(subject, env, seed=seed, device=device, **settings)
+        wanted = wanted_keywords(agent_class(subject, task_of(env)), settings)
+        check_can_be_logged(subject, preset(env) | wanted)
+    return fairrec_gym.train(subject, env, seed=seed, device=device, **settings)
 
 
 def _labels(run: "Run", result: "Result") -> dict[str, object]:

@@ -11,11 +11,7 @@ from fairrec_gym.cli.printing import print_json, print_table, print_tables
 _GROUPS_SHOWN = 20
 
 
-def inspect(
-    env: Env = "FairRec-Custom-v0",
-    keywords: Keywords = None,
-    as_json: AsJson = False,
-) -> None:
+def inspect(env: Env = "FairRec-Custom-v0", keywords: Keywords = None, as_json: AsJson = False) -> None:
     """Show what was understood of a log and its groups, before anything is fitted."""
     from fairrec_gym.envs.config import Settings
     from fairrec_gym.world.sampling import FEW_TEST_USERS
@@ -31,15 +27,11 @@ def inspect(
     groups, columns = facts.pop("groups"), facts.pop("columns")
     if len(groups) > _GROUPS_SHOWN:
         groups.sort(key=lambda group: -group["items"])
-    facts |= {
-        "rating_scale": "{:g} to {:g}".format(*facts["rating_scale"]),
-        "liked": f"{facts['liked']:g} or more",
-    }
+    facts["rating_scale"] = "{:g} to {:g}".format(*facts["rating_scale"])
+    facts["liked"] = f"{facts['liked']:g} or more"
     rows = [(f"{role} column", name) for role, name in columns.items()]
-    rows += [
-        (name.replace("_", " "), f"{fact:,}" if isinstance(fact, int) else fact)
-        for name, fact in facts.items()
-    ]
+    for name, fact in facts.items():
+        rows.append((name.replace("_", " "), f"{fact:,}" if isinstance(fact, int) else fact))
     print_table(["the log", ""], rows)
     print_table(["group", "items", "target"], [list(group.values()) for group in groups[:_GROUPS_SHOWN]])
     if rest := groups[_GROUPS_SHOWN:]:

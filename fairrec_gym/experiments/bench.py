@@ -128,11 +128,7 @@ def report(
 ) -> Bench:
     """Writes the tables, `figures/` and `report.html` again. It needs neither the data nor the agents.
 
-    Args:
-        folder: One that `bench` wrote, in this release or an earlier one.
-        metrics: The columns of `leaderboard.md` and `leaderboard.tex`. A task's own metric may be one.
-        latex_columns: Whether the LaTeX tables span 1 or 2 columns of a page.
-        against: The label of the row that differences are paired with.
+    `folder` is one that `bench` wrote, in this release or an earlier one. The keywords are as for `bench`.
     """
     layout = Layout(metrics, latex_columns, against)
     stored = SweepFolder(folder, "bench", ())
@@ -160,7 +156,7 @@ def _common_task(ids: Sequence[str]) -> type[Task]:
 
 def _written(folder: SweepFolder, layout: Layout, failures: dict[str, str]) -> Bench:
     records = folder.records()
-    write_bench_files(folder.path, records, folder.user_groups(), folder.failures(), layout)
+    write_bench_files(folder, records, layout)
     return Bench(run_rows(records), failures, folder.path / REPORT)
 
 

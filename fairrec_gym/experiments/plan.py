@@ -139,13 +139,11 @@ class Plan:
         """World by world, so that a sweep that is cut short leaves whole worlds to compare."""
         jobs, seeds = [], range(self.first_world, self.first_world + self.seeds)
         worlds = list(product(seeds, self.envs, self.settings))
-        with progress_bar(len(worlds), "Fitting worlds", "world") as bar:
-            for seed, env, setting in worlds:
-                scenario = self.scenario(env, seed, setting)
-                shared = self.world_key(scenario, setting)
-                able = [entrant for entrant in self.entrants if not self._skips(entrant, scenario)]
-                jobs += [self._job(shared, scenario, entrant) for entrant in able]
-                bar.update()
+        for seed, env, setting in progress_bar(len(worlds), "Fitting worlds", "world", worlds):
+            scenario = self.scenario(env, seed, setting)
+            shared = self.world_key(scenario, setting)
+            able = [entrant for entrant in self.entrants if not self._skips(entrant, scenario)]
+            jobs += [self._job(shared, scenario, entrant) for entrant in able]
         return jobs
 
     def world_key(self, scenario: Scenario, setting: Mapping[str, object]) -> WorldKey:
@@ -169,9 +167,8 @@ class Plan:
     def _job(self, shared: WorldKey, scenario: Scenario, entrant: Entrant) -> Job:
         keywords = {**self.keywords, **shared.setting, **entrant.keywords(scenario.visible)}
         cls = agent_class(entrant.agent, scenario.config.task)
-        config = Settings.from_keywords(
-            scenario.config.values() | wanted_keywords(cls, keywords, entrant.options)
-        )
+        wanted = wanted_keywords(cls, keywords, entrant.options)
+        config = Settings.from_keywords(scenario.config.values() | wanted)
         own = Scenario.in_world(config, scenario.world)
         _check_importable(config)
         if reason := refusal(cls, own.visible, entrant.options):

@@ -1,7 +1,5 @@
 """Runs a job, in this process, in others on this machine, or on a Ray cluster."""
 
-from __future__ import annotations
-
 import copy
 import io
 import multiprocessing
@@ -16,9 +14,9 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,15 +34,17 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.experiments.plan import Job, data_checksum
 from fairrec_gym.experiments.report.rows import EFFORT
 from fairrec_gym.harness import training
+from fairrec_gym.harness.independence import global_draws_undone
 from fairrec_gym.harness.registry import agent_class
 from fairrec_gym.harness.result import per_user
-from fairrec_gym.harness.runs import agent_code, part_code, train_in
+from fairrec_gym.harness.runs import part_code, train_in
 from fairrec_gym.records import user_code
 from fairrec_gym.records.benchmark_run import BenchmarkRun, Columns
 
 # Runs fill the cores, and the count of threads would change the last digits of a sum.
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 ONE_THREAD["VECLIB_MAXIMUM_THREADS"] = "1"
+_OF_RESULT = ("summary", "reads_hidden", "missed_bound", "own_vectors", "fairness_metric")
 _KEPT_OUTPUT = 20_000
 # Enough for one more worker's pipes and semaphores, and for the files that the driver goes on to open.
 _SPARE_DESCRIPTORS = 48
@@ -59,7 +59,7 @@ class Failure:
     details: str = ""
 
     @classmethod
-    def of(cls, error: BaseException, output: str = "") -> Failure:
+    def of(cls, error: BaseException, output: str = "") -> "Failure":
         reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return cls(" ".join(reason.split())[:500], output + "".join(traceback.format_exception(error)))
 
@@ -71,7 +71,8 @@ def run_job(job: Job, world: World | None = None) -> Outcome:
     """`world` is given where the worker cannot read the data itself."""
     output = io.StringIO()
     try:
-        with redirect_stdout(output), redirect_stderr(output), _generators_restored():
+        # A run seeds the global generators, and the calling script's next draws must not repeat for that.
+        with redirect_stdout(output), redirect_stderr(output), global_draws_undone():
             return _run(job, world)
     except (Exception, SystemExit) as error:
         return Failure.of(error, output.getvalue()[-_KEPT_OUTPUT:])
@@ -84,7 +85,7 @@ def _run(job: Job, world: World | None) -> BenchmarkRun:
     plugins.search_working_folder()
     config = Settings.from_keywords(job.keywords)
     agent_class(key.agent, config.task)
-    code = key.code if job.runs_here else agent_code(key.agent) | part_code(options)
+    code = key.code if job.runs_here else user_code.digests(key.agent) | part_code(options)
     if edited := user_code.changed(key.code, code | config.code()):
         raise InputError(f"{edited} is not what it was when the sweep began. Start the sweep again.")
     scenario = Scenario.load(config) if world is None else Scenario.in_world(config, world)
@@ -112,11 +113,6 @@ def _run(job: Job, world: World | None) -> BenchmarkRun:
         given_options=job.given_options,
         published=False,
         run_folder=run_folder,
-        summary=result.summary,
-        reads_hidden=result.reads_hidden,
-        missed_bound=result.missed_bound,
-        own_vectors=result.own_vectors,
-        fairness_metric=result.fairness_metric,
         task_metrics={
             name: {"title": metric.title, "sign": metric.sign, "digits": metric.digits}
             for name, metric in config.task.own_metrics.items()
@@ -130,23 +126,13 @@ def _run(job: Job, world: World | None) -> BenchmarkRun:
         sample=_columns(steps[is_first_visit]),
         items=_columns(result.items),
         progress=_columns(result.progress),
+        **{name: getattr(result, name) for name in _OF_RESULT},
         **{name: record[name] for name in ("curve", "scalars", "device", "versions", *EFFORT)},
     )
 
 
 def _columns(table: pd.DataFrame | None) -> Columns:
     return {} if table is None else {str(name): column.tolist() for name, column in table.items()}
-
-
-@contextmanager
-def _generators_restored() -> Iterator[None]:
-    """A run seeds the global generators, and the calling script's next draws must not repeat for that."""
-    with ExitStack() as afterwards:
-        afterwards.callback(random.setstate, random.getstate())
-        afterwards.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            afterwards.callback(torch.set_rng_state, torch.get_rng_state())
-        yield
 
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job, Outcome]]:

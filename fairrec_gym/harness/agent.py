@@ -9,13 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import safetensors.numpy
 
-from fairrec_gym import plugins
-from fairrec_gym.errors import InputError
+from fairrec_gym import InputError, Training, Visible, plugins
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.harness.bound import validation_score
-from fairrec_gym.harness.rollout import Policy
-from fairrec_gym.harness.training import Training
 from fairrec_gym.records import storage, user_code
-from fairrec_gym.world.visible import Visible
 
 _WEIGHTS = "weights.safetensors"
 # The attribute by which a policy names its agent, so that `evaluate` plays it in the right world.

@@ -15,10 +15,8 @@ def validation_score(
 ) -> float:
     """Choose the settings with the highest: the most precise that keep the bound, or else the least costly.
 
-    Args:
-        validation: What `training.validate` gave.
-        bound: The most that `cost` may be, as in `visible.play.bound`.
-        otherwise: The metric that decides where the bound is None.
+    `validation` is what `training.validate` gave. `bound` is the most that `cost` may be, as in
+    `visible.play.bound`. Where that is None, the metric `otherwise` decides.
     """
     if bound is None:
         return validation[otherwise]

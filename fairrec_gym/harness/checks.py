@@ -8,21 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from fairrec_gym import Agent, InputError, Result
 from fairrec_gym.engine import meter
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
-from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.copies import Copies
-from fairrec_gym.harness.independence import (
-    Player,
-    global_draws_undone,
-    global_generators,
-    held_generators,
-    seed,
-)
-from fairrec_gym.harness.result import Result
-from fairrec_gym.harness.rollout import Policy, deal, play
+from fairrec_gym.harness.independence import Player, global_draws_undone, seed_all
+from fairrec_gym.harness.rollout import deal, play
 from fairrec_gym.records.digests import bytes_digest
 from fairrec_gym.world.sampling import FEW_TEST_USERS
 
@@ -60,8 +53,7 @@ def _play_sample(copy: Agent, validation: Scenario) -> np.ndarray:
     """Its steps, with the same random draws for any agent."""
     episodes = deal(validation, validation.visible.splits["validation"][:_REPLAYED_USERS])
     with global_draws_undone():
-        for generator in held_generators(copy) + global_generators():
-            seed(generator, 0)
+        seed_all(copy)
         return play(validation, copy.policy, episodes, "checking").steps
 
 

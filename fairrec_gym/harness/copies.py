@@ -34,14 +34,8 @@ _SHARED_MODULES = (
 class Copies(cloudpickle.Pickler):
     """Makes copies of `original`, which must not change meanwhile.
 
-    Args:
-        original: Its copies share its classes, modules and constants, and what pickle cannot copy.
-        shares_large: Whether they also share its large arrays, and the entries of its large containers.
-
-    Attributes:
-        objects: The instances that it holds.
-        shared: What the copies share, by id.
-        uncopied: The names of the types that pickle could not copy.
+    They share its classes, modules and constants, and what pickle cannot copy. With `shares_large` they also
+    share its large arrays, and the entries of its large containers.
     """
 
     def __init__(self, original: object, shares_large: bool = False) -> None:
@@ -50,9 +44,9 @@ class Copies(cloudpickle.Pickler):
         self._shares_large = shares_large
         self._cloned: dict[int, object] = {}  # by id: arrays and containers, which are quicker to clone
         self._failure: Exception | None = None
-        self.objects: list[object] = []
-        self.shared: dict[int, object] = {}
-        self.uncopied: set[str] = set()
+        self.objects: list[object] = []  # the instances that it holds
+        self.shared: dict[int, object] = {}  # what the copies share, by id
+        self.uncopied: set[str] = set()  # the names of the types that pickle could not copy
         try:
             self.dump(original)
         except (RecursionError, pickle.PicklingError) as error:
@@ -243,9 +237,8 @@ def _is_global(value: object) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_shared(cls: type) -> bool:
-    return issubclass(cls, type | ModuleType | io.TextIOWrapper) or any(
-        base.__module__.startswith(_SHARED_MODULES) for base in cls.__mro__
-    )
+    is_of_shared_module = any(base.__module__.startswith(_SHARED_MODULES) for base in cls.__mro__)
+    return is_of_shared_module or issubclass(cls, type | ModuleType | io.TextIOWrapper)
 
 
 def _is_plain_table(value: list | deque | dict) -> bool:

@@ -10,9 +10,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from fairrec_gym import Agent, InputError, Training, Visible, plugins
-from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.observations import Observation, Policy
 from fairrec_gym.errors import check_choice
-from fairrec_gym.harness.rollout import Policy
 
 Act = Callable[[Any], np.ndarray]  # from batched observations, as a dict or flat, to actions
 # Stable-Baselines3's classes take the options that `tune` in benchmarks/suite.py chose.

@@ -1,7 +1,5 @@
 """Scores an agent, a model or a function, in the world that it was made for."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,18 +7,16 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
+from fairrec_gym import InputError, Result, Visible
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import MADE_BY, Agent
 from fairrec_gym.harness.checks import play_agent, result_of
 from fairrec_gym.harness.copies import held_objects
 from fairrec_gym.harness.independence import Player
 from fairrec_gym.harness.registry import fixed_form, wanted_keywords
-from fairrec_gym.harness.result import Result
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import KEYWORDS, with_role
-from fairrec_gym.world.visible import Visible
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -62,7 +58,7 @@ def evaluate(subject: Any, env_id: str, **keywords: Any) -> Result:
     return result_of(played, scenario, any(isinstance(part, Agent) and part.reads_hidden for part in held))
 
 
-def _is_model(subject: object) -> TypeGuard[BaseAlgorithm]:
+def _is_model(subject: object) -> "TypeGuard[BaseAlgorithm]":
     return hasattr(type(subject), "predict") and hasattr(subject, "observation_space")
 
 

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.engine.meter import Purpose
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError
 from fairrec_gym.harness.copies import Copies
-from fairrec_gym.harness.rollout import Episodes, Policy, batch_size, deal, play
+from fairrec_gym.harness.rollout import Episodes, batch_size, deal, play
 
 _SAMPLED_USERS = 32
 
@@ -42,6 +43,11 @@ def seed(generator: Any, value: int) -> None:
         generator.seed(value)
     else:
         generator.manual_seed(value)
+
+
+def seed_all(holder: object) -> None:
+    for generator in held_generators(holder) + global_generators():
+        seed(generator, 0)
 
 
 def branch(generators: list[Any], key: int) -> None:
@@ -71,13 +77,7 @@ def global_draws_undone() -> Iterator[None]:
 
 
 class Player:
-    """Plays each batch with a copy of its subject, which is then thrown away.
-
-    Args:
-        scenario: Its users are played.
-        make_policy: Gives the policy for a batch.
-        agent: The agent whose policy that is, if there is one.
-    """
+    """Plays each batch with a throw-away copy of `make_policy`, and of its `agent` if there is one."""
 
     def __init__(self, scenario: Scenario, make_policy: Callable[[], Policy], agent: object = None) -> None:
         self._scenario = scenario
@@ -97,8 +97,7 @@ class Player:
     def score(self, is_fresh: bool = True) -> Trajectories:
         """Plays every user: in batches if a replay shows that rows are independent, and otherwise alone.
 
-        Args:
-            is_fresh: False if `make_policy` gives the same function each time.
+        `is_fresh` is False if `make_policy` gives the same function each time.
         """
         is_test = self._scenario.config.play.users == "test"
         if is_test and self._whole.uncopied:

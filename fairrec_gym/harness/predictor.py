@@ -1,7 +1,5 @@
 """The half of a rule-based agent that says how much each user will like each item."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar, Self
@@ -9,14 +7,10 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairrec_gym import plugins
+from fairrec_gym import InputError, Shortlist, Shortlists, Training, Visible, plugins
 from fairrec_gym.engine.observations import Observation
-from fairrec_gym.engine.shortlists import Shortlist, Shortlists
-from fairrec_gym.errors import InputError
-from fairrec_gym.harness.training import Training
 from fairrec_gym.records import user_code
 from fairrec_gym.world.cache import Arrays
-from fairrec_gym.world.visible import Visible
 
 PREDICTORS = {
     "visible": "fairrec_gym.agents.predicting.predictors:VisiblePredictor",
@@ -35,9 +29,7 @@ Updater = Callable[[Observation, Shortlist], np.ndarray]
 class Predictor:
     """Implement `scores`, and `fit` if it has anything to fit. Choose it with `predictor="module:Class"`.
 
-    Args:
-        visible: What it may know of the world.
-        seed: For its random draws.
+    `visible` and `seed` are as for an `Agent`.
 
     Attributes:
         scale: A score is this many times the expected relevance, which runs from -1 to 1.
@@ -57,12 +49,9 @@ class Predictor:
         self._new_items = np.zeros((2, 0))  # each one's sum of relevance, and count of answers
 
     @staticmethod
-    def named(name: str | type, visible: Visible, seed: int = 0) -> Predictor:
+    def named(name: str | type, visible: Visible, seed: int = 0) -> "Predictor":
         """One of ours by name, `module:Class`, or a class. Call its `fit`, `learn` or `restore` next."""
-        cls = name if isinstance(name, type) else plugins.load("predictor", name, PREDICTORS)
-        if not (isinstance(cls, type) and issubclass(cls, Predictor)):
-            raise InputError(f"predictor={name!r} is not a subclass of fairrec_gym.Predictor.")
-        return cls(visible, seed)
+        return plugins.load_class("predictor", name, PREDICTORS, Predictor)(visible, seed)
 
     def fit(self) -> None:
         """Fits it to `visible` alone, so that it meets no simulated user."""

@@ -5,17 +5,13 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from fairrec_gym import plugins
-from fairrec_gym.engine.task import Task
+from fairrec_gym import Agent, InputError, Task, Visible, plugins
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
-from fairrec_gym.harness.agent import Agent
 from fairrec_gym.models.simulator import Answers
 from fairrec_gym.plugins import Role
 from fairrec_gym.settings import with_role
 from fairrec_gym.tasks.floors import Floors
 from fairrec_gym.tasks.launch import Launch
-from fairrec_gym.world.visible import Visible
 
 
 class AgentRow(NamedTuple):
@@ -152,7 +148,6 @@ MAY_SET = with_role(Role.AGENT_MAY_SET)
 
 
 def agents_of(task: Task | type[Task] = Task) -> dict[str, AgentRow]:
-    """The agents that have a name on this task."""
     if task.own_agents:
         versions = {row.name: row.results_version for row in AGENTS}
         return {
@@ -218,7 +213,6 @@ def wanted_keywords(
 
 
 def refusal(cls: type[Agent], visible: Visible, options: Mapping[str, object]) -> str | None:
-    """Why the agent cannot play here, if it cannot."""
     if visible.play.slate_size > 1 and cls.no_slates:
         return f"{cls.__name__} cannot rank a slate: {cls.no_slates}."
     reason = cls.refusal(visible, options)

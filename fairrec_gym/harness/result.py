@@ -1,21 +1,18 @@
 """What an evaluation returns: its metrics, and its tables by user, group, item and step."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fairrec_gym import InputError, Visible
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.engine.outcome import Outcome, Trajectories
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
 from fairrec_gym.gaps import Gap, widest_gap
 from fairrec_gym.harness import metrics
-from fairrec_gym.world.visible import Visible
 
 BY_USER_GROUP = ("precision", "return")
 
@@ -41,23 +38,20 @@ def per_user(visits: pd.DataFrame) -> pd.DataFrame:
     return visits.drop(columns="episode").groupby("user", sort=False, as_index=False).mean(numeric_only=True)
 
 
+def _by_group(visits: pd.DataFrame, groups: UserGroups) -> dict[str, dict[str, np.ndarray]]:
+    users = per_user(visits)
+    return {metric: groups.split(users["user"], users[metric]) for metric in BY_USER_GROUP}
+
+
 def group_means(visits: pd.DataFrame, groups: UserGroups) -> pd.DataFrame:
     """A row for each group that has a user among `visits`."""
-    users = per_user(visits)
-    by_metric = {metric: groups.split(users["user"], users[metric]) for metric in BY_USER_GROUP}
+    by_metric = _by_group(visits, groups)
     rows = [
         (name, len(own), *(float(values[name].mean()) for values in by_metric.values()))
         for name, own in by_metric["return"].items()
         if len(own)
     ]
     return pd.DataFrame(rows, columns=["user_group", "users", *BY_USER_GROUP])
-
-
-def _user_gaps(visits: pd.DataFrame, groups: UserGroups) -> dict[str, Gap]:
-    """With intervals over the users of one world."""
-    users = per_user(visits)
-    gaps = {metric: widest_gap(groups.split(users["user"], users[metric])) for metric in BY_USER_GROUP}
-    return {metric: gap for metric, gap in gaps.items() if gap}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +75,7 @@ class Result:
     progress: pd.DataFrame | None = None  # if the task has curves, its metrics over the episode
 
     @classmethod
-    def of(cls, played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Result:
+    def of(cls, played: Trajectories, scenario: Scenario, reads_hidden: bool = False) -> Self:
         visible, steps = scenario.visible, played.steps
         run = Outcome(played, visible)
         items = visible.item_ids[steps["item"]].tolist()
@@ -103,6 +97,7 @@ class Result:
             raise InputError(f"The task records {min(taken)!r}, which every step has already. Rename it.")
         table = pd.DataFrame(shown | played.recorded)
         users, user_groups = pd.DataFrame(run.by_visit), scenario.world.user_groups
+        values = _by_group(users, user_groups) if user_groups else {}
         if user_groups:
             users["user_group"] = user_groups.labels(users["user"])
         return cls(
@@ -117,7 +112,7 @@ class Result:
             reads_hidden=reads_hidden,
             training={},
             user_groups=group_means(users, user_groups) if user_groups else None,
-            user_gaps=_user_gaps(users, user_groups) if user_groups else {},
+            user_gaps={metric: gap for metric in values if (gap := widest_gap(values[metric]))},
             items=_item_table(played, visible) if played.tally else None,
             progress=scenario.config.task.progress(table),
         )

@@ -5,17 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fairrec_gym.engine.batch import Batch
-from fairrec_gym.engine.context import Context
 from fairrec_gym.engine.meter import Purpose
-from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.engine.schedule import Episodes
 from fairrec_gym.engine.state import STEP
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.progress import progress_bar
-
-# From a batch of observations and their context to a batch of actions.
-Policy = Callable[[Observation, Context], np.ndarray]
 
 _CELLS_AT_ONCE = 1 << 22  # rows x items, for policies that score every item
 _MOST_ROWS = 2048
@@ -55,12 +51,11 @@ def play(
                 records.append(batch.step(actions).view(np.uint8))
                 notes.append(batch.recorded())
             table = np.concatenate(records, axis=1).view(STEP)
-            steps.append(table[table["played"]])
-            numbers.append(first + np.nonzero(table["played"])[0])
+            is_played = table["played"]
+            steps.append(table[is_played])
+            numbers.append(first + np.nonzero(is_played)[0])
             noted = {name: np.array([note[name] for note in notes]).T for name in notes[0]}
-            columns.append(
-                {name: a.repeat(batch.slate_size, 1)[table["played"]] for name, a in noted.items()}
-            )
+            columns.append({name: a.repeat(batch.slate_size, 1)[is_played] for name, a in noted.items()})
             tallies.append(batch.tally())
             bar.update(len(dealt))
     return Trajectories(np.concatenate(steps), np.concatenate(numbers), _joined(tallies), _joined(columns))

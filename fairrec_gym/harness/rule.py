@@ -6,16 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairrec_gym.engine.observations import Observation
-from fairrec_gym.engine.shortlists import Shortlist
+from fairrec_gym import Shortlist, Training, Visible
+from fairrec_gym.engine.observations import Observation, Policy
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.harness.agent import Agent, by_training_reward
 from fairrec_gym.harness.predictor import SHORTLIST, Predictor, restore_predictor, state_of_predictor
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.search import Grids
-from fairrec_gym.harness.training import Training
 from fairrec_gym.world.cache import Arrays
-from fairrec_gym.world.visible import Visible
 
 Allocator = Callable[[Observation, Shortlist], np.ndarray]
 
@@ -23,14 +20,7 @@ Allocator = Callable[[Observation, Shortlist], np.ndarray]
 class TunedAgent(Agent):
     """Implement `_policy_with`. One that also has a model adds `_learn_model`, `state` and `restore`.
 
-    Args:
-        visible: What it may know of the world.
-        seed: For its random draws.
-        fixed: Hyperparameters that are to keep these values.
-
-    Attributes:
-        GRIDS: The ascending values that each hyperparameter may take.
-        START: The value of each before it is tuned. By default, the middle of its grid.
+    `Rule` explains `fixed`, `GRIDS` and `START`.
     """
 
     GRIDS: ClassVar[Grids] = {}
@@ -84,8 +74,6 @@ class Rule(TunedAgent):
     """Implement `allocator`. The predictor gets the budget, and then the hyperparameters are tuned.
 
     Args:
-        visible: What it may know of the world.
-        seed: For its random draws.
         predictor: "learned", "visible", "fitted", "frozen", or the `module:Class` of a `Predictor`.
         shortlist: About how many of a user's best items it chooses among, or None for all.
         fixed: Hyperparameters that are to keep these values.

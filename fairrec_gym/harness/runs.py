@@ -13,18 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from fairrec_gym import __version__, plugins
+from fairrec_gym import Agent, Result, __version__, plugins
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.batch import split_of
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_whole
-from fairrec_gym.harness.agent import Agent
 from fairrec_gym.harness.bound import keeps_bound
 from fairrec_gym.harness.checks import play_agent, result_of, sample_digest
 from fairrec_gym.harness.independence import Player
 from fairrec_gym.harness.registry import agent_class, build_agent, wanted_keywords
-from fairrec_gym.harness.result import Result
 from fairrec_gym.harness.supervisor import RunFolder, Supervisor
 from fairrec_gym.records import user_code
 from fairrec_gym.records.formats import RunRecord
@@ -130,7 +128,7 @@ def train_in(
     versions = {"fairrec-gym": __version__, "python": platform.python_version()}
     record = RunRecord(
         agent=name,
-        agent_code=agent_code(name) | part_code(options),
+        agent_code=user_code.digests(name) | part_code(options),
         options=as_json(options, "A saved run's options") if out is not None else {},
         env=scenario.config.env_id,
         world=origin.fingerprint,
@@ -172,7 +170,7 @@ def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto
         raise InputError(f"The run in {folder.path} failed, and has no score. {record.failure}")
     scenario = Scenario.matching(record.origin, env_id, **keywords)
     cls = agent_class(record.agent, scenario.config.task)
-    code = agent_code(record.agent) | part_code(record.options)
+    code = user_code.digests(record.agent) | part_code(record.options)
     edited = record.agent_code and user_code.changed(record.agent_code, code)
     refusal = InputError(
         f"The run in {folder.path} was trained with another version of {edited}. Put that version back, or "
@@ -190,15 +188,10 @@ def load_run(path: Path | str, *, env_id: str | None = None, device: str = "auto
     raise refusal
 
 
-def agent_code(name: str) -> user_code.Digests:
-    """Empty for our own agents, which the package's version stands for."""
-    return user_code.digests(name) if ":" in name else {}
-
-
 def part_code(options: Mapping[str, Any]) -> user_code.Digests:
     """Of what an agent's options name, if it is the user's own."""
     plugins.search_working_folder()
-    return agent_code(plugins.name_of(named_part(options)))
+    return user_code.digests(plugins.name_of(named_part(options)))
 
 
 def named_part(options: Mapping[str, object]) -> object:

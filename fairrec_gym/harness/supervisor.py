@@ -1,7 +1,5 @@
 """Runs an agent's `learn`, and keeps its folder: `run.json`, the best checkpoint so far, and the logs."""
 
-from __future__ import annotations
-
 import math
 import shutil
 import tempfile
@@ -15,25 +13,25 @@ import numpy as np
 import psutil
 from safetensors import SafetensorError
 
+from fairrec_gym import InputError, World
 from fairrec_gym.engine import meter
 from fairrec_gym.engine.batch import Batch
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.outcome import Trajectories
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
 from fairrec_gym.harness.agent import Agent, learns
 from fairrec_gym.harness.bound import validation_score
 from fairrec_gym.harness.checks import check_saved, play_agent, sample_digest
 from fairrec_gym.harness.copies import Copies
 from fairrec_gym.harness.independence import global_draws_undone
 from fairrec_gym.harness.metrics import metrics_of, summarise
-from fairrec_gym.harness.rollout import Policy, play
+from fairrec_gym.harness.rollout import play
 from fairrec_gym.harness.search import TRIALS, Grids, search
 from fairrec_gym.harness.training import PolicyWith, Training
 from fairrec_gym.progress import progress_bar
 from fairrec_gym.records import storage
 from fairrec_gym.records.digests import checksums
 from fairrec_gym.records.formats import RUNS, RunRecord
-from fairrec_gym.world.build import World
 
 if TYPE_CHECKING:
     from tensorboard.summary import Writer
@@ -54,17 +52,14 @@ class RunFolder:
         self.logs = self.path / f"logs-{self._token}"
 
     def check_free(self, overwrite: bool) -> None:
-        if (self.path / RECORD).exists():
-            if not self._has_checkpoint():
-                self.read()  # It must be ours. Having no checkpoint, it has nothing to lose.
-            elif not overwrite and not self._has_failed():
-                raise InputError(
-                    f"{self.path} already holds a run. Choose another folder, or pass --overwrite."
-                )
-        elif self.path.exists() and (
-            self.path.is_file() or not all(path.name.startswith(_LEFTOVERS) for path in self.path.iterdir())
-        ):
-            raise InputError(f"{self.path} is in use, and not by a run. Choose a new or empty folder.")
+        if not (self.path / RECORD).exists():
+            names = [path.name for path in self.path.iterdir()] if self.path.is_dir() else []
+            if self.path.is_file() or not all(name.startswith(_LEFTOVERS) for name in names):
+                raise InputError(f"{self.path} is in use, and not by a run. Choose a new or empty folder.")
+        elif not self._has_checkpoint():
+            self.read()  # It must be ours. Having no checkpoint, it has nothing to lose.
+        elif not overwrite and not self._has_failed():
+            raise InputError(f"{self.path} already holds a run. Choose another folder, or pass --overwrite.")
 
     def keep(self, agent: Agent, record: RunRecord) -> None:
         """As the checkpoint of the curve's last point."""

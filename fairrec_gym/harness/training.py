@@ -1,7 +1,5 @@
 """What an agent is handed to learn with: a budget, environments of training users, and validation."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import pickle
@@ -14,16 +12,13 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from fairrec_gym import Context, InputError
 from fairrec_gym.engine import meter
-from fairrec_gym.engine.context import Context
-from fairrec_gym.engine.observations import Observation
+from fairrec_gym.engine.observations import Observation, Policy
 from fairrec_gym.engine.slates import squeezed
-from fairrec_gym.engine.task import Task
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.envs.single import FairRecEnv
 from fairrec_gym.envs.vector import FairRecVectorEnv
-from fairrec_gym.errors import InputError
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.search import Grids
 from fairrec_gym.records import storage
 from fairrec_gym.records.digests import digest
@@ -34,7 +29,6 @@ if TYPE_CHECKING:
 
 # A sweep's workers set it to a private folder that lasts as long as the sweep.
 shared_folder: Path | None = None
-DEFAULT_STEPS = Task.training_steps
 Env = TypeVar("Env", FairRecEnv, FairRecVectorEnv, "FairRecVecEnv")
 PolicyWith = Callable[[dict[str, float]], Policy]
 
@@ -102,7 +96,7 @@ class Training:
         """`num_envs` of them, as a Gymnasium vector environment."""
         return self._seeded(FairRecVectorEnv(self._scenario, num_envs, autoreset_mode))
 
-    def make_sb3_vec(self, num_envs: int) -> FairRecVecEnv:
+    def make_sb3_vec(self, num_envs: int) -> "FairRecVecEnv":
         """`num_envs` of them, as a Stable-Baselines3 `VecEnv`."""
         from fairrec_gym.envs.sb3 import FairRecVecEnv
 
@@ -148,7 +142,7 @@ class Training:
         """
         return self._own_supervisor("tune").tune(policy_with, grids, start)
 
-    def part(self, steps: int) -> Training:
+    def part(self, steps: int) -> "Training":
         """For a predictor: the budget's first `steps`, with `action="item"`, dicts and no checkpoints."""
         scenario = self._scenario.but(action="item", observation="dict", observe_mask=False)
         supervisor = self._own_supervisor("part")
@@ -156,7 +150,7 @@ class Training:
         part._keeps_checkpoints = False
         return part
 
-    def shared(self, key: object, states: Callable[[Training], Iterator[Arrays]]) -> Iterator[Arrays]:
+    def shared(self, key: object, states: "Callable[[Training], Iterator[Arrays]]") -> Iterator[Arrays]:
         """Yields `states(self.part(self.steps))`, which the runs of a sweep work out only once.
 
         Every run is charged the steps and the CPU time. `key` is JSON of all that the states depend on,

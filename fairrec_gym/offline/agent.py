@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from fairrec_gym import Agent, InputError, Training, Visible
-from fairrec_gym.harness.rollout import Policy
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.offline.data_sets import checked_description, read_data_set
 from fairrec_gym.offline.log import Log
 
@@ -16,11 +16,7 @@ class OfflineAgent(Agent):
     The data set's steps are its training steps. Of a set that is larger than the budget it gets the first
     episodes. Its last checkpoint is the one that is tested, since a log gives no validation users to play.
     To learn from a log of item actions, set `action="item"` in `env_settings`.
-
-    Args:
-        visible: What it may know of the world.
-        seed: For its random draws.
-        data: The folder that `fairrec collect` wrote. `{world_seed}` in it stands for the world's.
+    `data` is the folder that `fairrec collect` wrote. `{world_seed}` in it stands for the world's.
     """
 
     env_settings: ClassVar[dict[str, object]] = {"action": "candidate", "observation": "flat"}

@@ -3,15 +3,16 @@
 import math
 from pathlib import Path
 
+from fairrec_gym import Run
 from fairrec_gym.draws import stream
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_number, check_whole
-from fairrec_gym.harness.runs import Run, agent_code
 from fairrec_gym.memory import free_memory
 from fairrec_gym.offline.data_sets import check_writable, checked_description, write_data_set
 from fairrec_gym.offline.exploring import as_logged, explore, mean_return
 from fairrec_gym.offline.log import Log
+from fairrec_gym.records import user_code
 
 DEFAULT_STEPS = 30_000
 DEFAULT_EPSILON = 0.3
@@ -47,7 +48,7 @@ def collect(
     log = Log.joined(parts).first(steps)
     logging = {
         "policy": run.stored.agent,
-        "policy_code": agent_code(run.stored.agent),
+        "policy_code": user_code.digests(run.stored.agent),
         "policy_steps": run.stored.steps_taken,
         "epsilon": float(epsilon),
         "seed": int(seed),
@@ -62,7 +63,7 @@ def already_collected(
     """The description of the data set in `folder`. It is refused unless this request would give the same."""
     stored = checked_description(folder, scenario.visible)
     description: dict[str, object] = dict(stored)
-    asked = {"policy": agent, "policy_code": agent_code(agent), "epsilon": epsilon, "seed": seed}
+    asked = {"policy": agent, "policy_code": user_code.digests(agent), "epsilon": epsilon, "seed": seed}
     different = [name for name, value in asked.items() if description[name] != value]
     if not 0 <= steps - stored["steps"] < scenario.config.play.horizon * scenario.config.task.visits:
         different.append("steps")

@@ -50,14 +50,12 @@ def write_data_set(folder: Path, log: Log, scenario: Scenario, logging: storage.
     from minari.dataset.minari_storage import MinariStorage
 
     visible = scenario.visible
-    boxes = ObservationLayout(visible).boxes.values()
-    low = np.concatenate([box.low for box in boxes])
-    high = np.concatenate([box.high for box in boxes])
+    observations = spaces.flatten_space(spaces.Dict(list(ObservationLayout(visible).boxes.items())))
     actions = ACTION_FORMS[visible.play.action].space(visible)
     env = EnvSpec(scenario.config.env_id, envs_registry.ENTRY_POINT, kwargs=scenario.origin.keywords)
     with storage.replacing(folder.absolute()) as scratch:  # Minari fails on a relative path.
         scratch.mkdir()
-        stored = MinariStorage.new(scratch / "data", spaces.Box(low, high), actions, env)
+        stored = MinariStorage.new(scratch / "data", observations, actions, env)
         storage.write(scratch / "data" / _EPISODES, _as_hdf5(log))
         description = logging | {
             "format": DATA_SETS.format,

@@ -1,7 +1,5 @@
 """`bc` and `cql`: Tianshou's offline algorithms, with one small network that scores every candidate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +12,8 @@ from torch import Tensor
 from fairrec_gym import Context, Visible
 from fairrec_gym.agents.ppo.candidate_columns import feature_names
 from fairrec_gym.agents.ranker import CandidateScorer
-from fairrec_gym.engine.observations import Observation, ObservationLayout
+from fairrec_gym.engine.observations import Observation, ObservationLayout, Policy
 from fairrec_gym.errors import check_number, check_whole
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.offline.agent import OfflineAgent
 from fairrec_gym.offline.data_sets import require
 from fairrec_gym.offline.log import Log, input_names, situation
@@ -71,7 +68,7 @@ class TianshouLearner(OfflineAgent):
             torch.manual_seed(seed)
             self.scorer = Scorer(ObservationLayout(visible), self.quantiles)
 
-    def algorithm(self, actions: spaces.Discrete, optimizer: OptimizerFactory) -> OfflineAlgorithm:
+    def algorithm(self, actions: spaces.Discrete, optimizer: "OptimizerFactory") -> "OfflineAlgorithm":
         raise NotImplementedError
 
     def fit(self, log: Log, report: Callable[..., None]) -> None:
@@ -114,12 +111,11 @@ class TianshouLearner(OfflineAgent):
 class BehaviourCloning(TianshouLearner):
     """Predicts the logged action, and shows the likeliest."""
 
-    def algorithm(self, actions: spaces.Discrete, optimizer: OptimizerFactory) -> OfflineAlgorithm:
+    def algorithm(self, actions: spaces.Discrete, optimizer: "OptimizerFactory") -> "OfflineAlgorithm":
         from tianshou.algorithm.imitation.imitation_base import ImitationPolicy, OfflineImitationLearning
 
-        return OfflineImitationLearning(
-            policy=ImitationPolicy(actor=self.scorer, action_space=actions), optim=optimizer
-        )
+        policy = ImitationPolicy(actor=self.scorer, action_space=actions)
+        return OfflineImitationLearning(policy=policy, optim=optimizer)
 
 
 class ConservativeQLearning(TianshouLearner):
@@ -142,7 +138,7 @@ class ConservativeQLearning(TianshouLearner):
         check_number("conservatism", conservatism, 0, 1000)
         self._gamma, self._conservatism = gamma, conservatism
 
-    def algorithm(self, actions: spaces.Discrete, optimizer: OptimizerFactory) -> OfflineAlgorithm:
+    def algorithm(self, actions: spaces.Discrete, optimizer: "OptimizerFactory") -> "OfflineAlgorithm":
         from tianshou.algorithm.imitation.discrete_cql import DiscreteCQL
         from tianshou.algorithm.modelfree.qrdqn import QRDQNPolicy
 

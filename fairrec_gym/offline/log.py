@@ -1,9 +1,8 @@
 """A logged data set in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from fairrec_gym import InputError
 from fairrec_gym.agents.ppo import candidate_columns
 from fairrec_gym.engine.candidates import FEATURES
 
-# Those with a value for each step.
 STEP_FIELDS = ("observations", "actions", "probabilities", "rewards", "scored", "done", "users", "items")
+EPISODE_FIELDS = ("seeds", "final_observations")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,20 +58,19 @@ class Log:
         table[is_played] = values
         return table
 
-    def first(self, steps: int) -> Log:
+    def first(self, steps: int) -> Self:
         """As many whole episodes as fit into `steps`."""
         episodes = int(np.searchsorted(self.ends, steps, side="right"))
         if not episodes:
             raise InputError(f"The first episode has {self.ends[0]:,} steps, so {steps:,} are too few.")
         kept = {name: getattr(self, name)[: self.ends[episodes - 1]] for name in STEP_FIELDS}
-        return replace(
-            self, **kept, seeds=self.seeds[:episodes], final_observations=self.final_observations[:episodes]
-        )
+        kept |= {name: getattr(self, name)[:episodes] for name in EPISODE_FIELDS}
+        return replace(self, **kept)
 
     @classmethod
-    def joined(cls, parts: Sequence[Log]) -> Log:
+    def joined(cls, parts: "Sequence[Log]") -> Self:
         """One after another."""
-        names = (*STEP_FIELDS, "seeds", "final_observations")
+        names = STEP_FIELDS + EPISODE_FIELDS
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return cls(**arrays, columns=parts[0].columns)
 

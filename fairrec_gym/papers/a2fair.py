@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import envs_registry
-from fairrec_gym import InputError, Visible, __version__
+from fairrec_gym import InputError, Task, Visible, __version__
 from fairrec_gym.audit.accuracy import held_out_rmse
 from fairrec_gym.data.datasets import is_full_matrix, load_dataset
 from fairrec_gym.data.ratings import Ratings
@@ -17,10 +17,9 @@ from fairrec_gym.experiments.plan import Entrant, Plan
 from fairrec_gym.experiments.report.rows import run_rows
 from fairrec_gym.experiments.report.tables import Table, latex_page, markdown_page
 from fairrec_gym.experiments.sweep import SweepFolder, check_workers, complete
-from fairrec_gym.harness.training import DEFAULT_STEPS
 from fairrec_gym.models.bpmf import PosteriorSample
 from fairrec_gym.papers.a2fair_tables import a2fair_tables
-from fairrec_gym.progress import progress_bar
+from fairrec_gym.progress import counted
 from fairrec_gym.records import storage
 
 KEYWORDS = {"protocol": "published", "group_actions": False}
@@ -81,7 +80,7 @@ def reproduce(
     *,
     out: Path | str,
     seeds: int = 6,
-    steps: int = DEFAULT_STEPS,
+    steps: int = Task.training_steps,
     workers: int | None = None,
     device: str = "auto",
     ray: str | None = None,
@@ -114,13 +113,10 @@ def reproduce(
 
 def _complete_fits(folder: SweepFolder, dataset: str, seeds: int) -> None:
     ratings = load_dataset(dataset).ratings
-    with progress_bar(seeds, f"Table 1 on {dataset}", "split") as bar:
-        for seed in range(seeds):
-            path = folder.path / "runs" / ENVS[dataset] / f"fit.seed{seed}.json"
-            fit = _FITS.read_or_make(path, partial(_fit, ENVS[dataset], ratings, seed))
-            if fit.ratings != ratings.digest():
-                raise InputError(f"{path} is of other ratings. Delete it.")
-            bar.update()
+    for seed in counted(seeds, f"Table 1 on {dataset}", "split"):
+        path = folder.path / "runs" / ENVS[dataset] / f"fit.seed{seed}.json"
+        if _FITS.read_or_make(path, partial(_fit, ENVS[dataset], ratings, seed)).ratings != ratings.digest():
+            raise InputError(f"{path} is of other ratings. Delete it.")
 
 
 def _fit(env: str, ratings: Ratings, seed: int) -> _Fit:

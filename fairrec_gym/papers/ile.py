@@ -47,7 +47,8 @@ BEYOND_THE_PAPER = (
 )
 SWEPT_STRENGTHS = {"cp": (0.5, 0.8, 0.9, 1), "pufr": (1, 2, 10, 20), "ips": (0.25, 0.75)}
 SWEPT_ILE_MULTIPLES = (0.5, 1.5)
-OUTPUTS = ("results.csv", "losses.csv", "table.md", "losses.png", "trade-off.png", "run-time.png")
+_FIGURES = ("losses.png", "trade-off.png", "run-time.png")
+OUTPUTS = ("results.csv", "losses.csv", "table.md", *_FIGURES)
 
 
 class RunStore:
@@ -179,11 +180,7 @@ def _write_outputs(out: Path, results: pd.DataFrame, runs: pd.DataFrame) -> None
     write_csv(out / "results.csv", results)
     write_csv(out / "losses.csv", losses)
     write(out / "table.md", markdown(results))
-    figures = {
-        "losses.png": losses_by_group(losses),
-        "trade-off.png": trade_off(results),
-        "run-time.png": run_time(results),
-    }
-    for name, figure in figures.items():
+    figures = losses_by_group(losses), trade_off(results), run_time(results)
+    for name, figure in zip(_FIGURES, figures, strict=True):
         with replacing(out / name) as scratch:
             figure.savefig(scratch)

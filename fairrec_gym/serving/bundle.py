@@ -1,12 +1,10 @@
 """All that serving needs of a run, and its form on disk: JSON, arrays, and the agent's own checkpoint."""
 
-from __future__ import annotations
-
 import hmac
 from dataclasses import astuple, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -15,7 +13,7 @@ from fairrec_gym import Agent, InputError, Offers, Visible, __version__, plugins
 from fairrec_gym.data.ratings import Ratings, Scale, Vocabulary
 from fairrec_gym.harness.independence import global_draws_undone
 from fairrec_gym.harness.registry import agent_class, build_on
-from fairrec_gym.harness.runs import agent_code, part_code
+from fairrec_gym.harness.runs import part_code
 from fairrec_gym.records import storage, user_code
 from fairrec_gym.records.digests import checksums
 from fairrec_gym.records.formats import SERVED, SERVED_NAMES, Origin, ServedNames, ServedRecord
@@ -91,7 +89,7 @@ class Bundle:
         SERVED.write(self.folder / RECORD, record)
 
     @classmethod
-    def read(cls, folder: Path) -> Bundle:
+    def read(cls, folder: Path) -> Self:
         if not (folder / RECORD).is_file():
             raise InputError(
                 f"{folder} has no {RECORD}. Make such a folder from a run with `fairrec export`."
@@ -141,4 +139,4 @@ def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visibl
 
 def _code(agent: str, options: dict[str, object], visible: Visible) -> user_code.Digests:
     """The digests of those parts that are a user's own."""
-    return agent_code(agent) | agent_code(visible.settings["task"]) | part_code(options)
+    return user_code.digests(agent) | user_code.digests(visible.settings["task"]) | part_code(options)

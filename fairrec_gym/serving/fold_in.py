@@ -1,10 +1,8 @@
 """A new user's vector and eta, from a few ratings and the frozen item vectors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -43,7 +41,7 @@ class FoldIn:
     eta_vectors: np.ndarray  # (items, k') the default encoder's, by which eta is defined
 
     @classmethod
-    def fitted(cls, visible: Visible, eta_vectors: np.ndarray) -> FoldIn:
+    def fitted(cls, visible: Visible, eta_vectors: np.ndarray) -> Self:
         users = np.sort(visible.splits["train"][:_USERS_FITTED])
         theirs = visible.ratings.select(np.isin(visible.ratings.user_rows, users))
         rows = np.searchsorted(users, theirs.user_rows).astype(np.int32)

@@ -118,11 +118,7 @@ class Ledger:
                 episode = self.exposure.episode
                 fields = {name: copy(value) for name, value in vars(self.record).items()}
                 fields |= {"total": self.exposure.total.tolist(), "lives": deepcopy(self.record.lives)}
-                fields |= {
-                    "episode": episode.counts.tolist(),
-                    "visits": episode.visits,
-                    "steps": episode.steps,
-                }
+                fields.update(episode=episode.counts.tolist(), visits=episode.visits, steps=episode.steps)
             storage.remove_leftovers(path)  # They may hold users who have been forgotten since.
             LEDGERS.write(path, fields)
             self._seen[path] = bytes_digest(path.read_bytes())

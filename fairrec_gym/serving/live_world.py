@@ -11,9 +11,9 @@ from fairrec_gym import Availability, Context, Offers, Simulator, Task, Visible,
 from fairrec_gym.data.ratings import Vocabulary
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.feedback import Feedback
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.engine.schedule import visits_to_reach
 from fairrec_gym.engine.state import Step
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.models.simulator import Answers, Model
 from fairrec_gym.records.digests import digest
 from fairrec_gym.serving.bundle import Bundle

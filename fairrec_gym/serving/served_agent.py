@@ -8,8 +8,8 @@ import numpy as np
 
 from fairrec_gym import Agent, Predictor, Visible
 from fairrec_gym.data.ratings import MISSES_PER_POSITIVE
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.harness.independence import branch, global_draws_undone, held_generators
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.records import user_code
 from fairrec_gym.serving.bundle import Bundle
 from fairrec_gym.serving.fold_in import Profile, with_user
@@ -28,20 +28,17 @@ def is_rule(agent: Agent) -> bool:
 
 
 class ServedAgent:
-    """It lasts as long as its recommender.
-
-    Attributes:
-        takes_rows: Whether a new user is only one more row to it. Another agent may have made tables of its
-            users, so it is built again for each new one.
-        takes_items: Whether it can serve items that the log lacks.
-    """
+    """It lasts as long as its recommender."""
 
     def __init__(self, bundle: Bundle, exposure: Exposure, device: str) -> None:
         self._bundle, self._exposure, self._device = bundle, exposure, device
         self.agent = bundle.load_agent(bundle.visible, device)
         self._predictor = predictor_of(self.agent)
         self._is_ours = user_code.is_ours(type(self.agent).__module__)
+        # Whether a new user is only one more row to it. Another agent may have made tables of its users, so
+        # it is built again for each new one.
         self.takes_rows = self._is_ours or self._predictor is not None
+        # Whether it can serve items that the log lacks.
         self.takes_items = is_rule(self.agent) or bundle.visible.task.new_item_server is not None
         self.idle_policy: Policy | None = None  # that of the last visit to end
 

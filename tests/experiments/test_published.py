@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import fairrec_gym
+from fairrec_gym import Task
 from fairrec_gym.experiments import plan, published
 from fairrec_gym.experiments.bench import bench
 from fairrec_gym.experiments.plan import Entrant, Plan
-from fairrec_gym.harness.training import DEFAULT_STEPS
 from tests.experiments.sweeps import ENV, STEPS, figures, in_this_process, write_market
 
 pytestmark = pytest.mark.filterwarnings("ignore:This world has only")
@@ -109,7 +109,7 @@ def test_with_no_match_it_says_what_would_match(zoo, shipped, tmp_path, no_repor
 def test_a_shipped_row_is_what_the_run_gives_today(agent, real_data):
     real_data("ml-100k")
     env = "FairRec-ML100K-v0"
-    (job,) = Plan([env], [Entrant(agent, agent)], 1, DEFAULT_STEPS, {}).jobs()
+    (job,) = Plan([env], [Entrant(agent, agent)], 1, Task.training_steps, {}).jobs()
     row, summary = (
         published.Published().record(job).summary,
         fairrec_gym.train(agent, env).evaluate().summary,

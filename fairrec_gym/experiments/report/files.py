@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.experiments.report.drawing import Plot, plain_look
 from fairrec_gym.experiments.report.leaderboard import leaderboards
 from fairrec_gym.experiments.report.leaderboard_tables import Layout, leaderboard_table
@@ -14,6 +13,7 @@ from fairrec_gym.experiments.report.page import Section, report_page, sections
 from fairrec_gym.experiments.report.rows import part_rows, run_rows
 from fairrec_gym.experiments.report.tables import latex_page, markdown_page
 from fairrec_gym.experiments.report.user_groups import user_group_rows
+from fairrec_gym.experiments.sweep import SweepFolder
 from fairrec_gym.records import storage
 from fairrec_gym.records.benchmark_run import BenchmarkRun
 
@@ -24,14 +24,8 @@ _USER_GROUPS = ("user_groups.csv", "user_gaps.csv", "user_groups.md", "user_grou
 BENCH_FILES = (*_USER_GROUPS, *_RESULTS, REPORT, FIGURES)
 
 
-def write_bench_files(
-    folder: Path,
-    runs: Sequence[BenchmarkRun],
-    user_groups: Mapping[str, UserGroups],
-    failures: Mapping[str, str],
-    layout: Layout,
-) -> None:
-    """`user_groups` are by environment."""
+def write_bench_files(sweep: SweepFolder, runs: Sequence[BenchmarkRun], layout: Layout) -> None:
+    folder, user_groups = sweep.path, sweep.user_groups()
     rows = run_rows(runs)
     boards = leaderboards(rows, layout.against)
     grouped = {run: user_groups[run.key.env] for run in runs if run.users and run.key.env in user_groups}
@@ -54,7 +48,7 @@ def write_bench_files(
         storage.write_csv(folder / "user_gaps.csv", pd.concat(own.gap_rows() for own in by_group))
         storage.write(folder / "user_groups.md", markdown_page(tables))
         storage.write(folder / "user_groups.tex", latex_page(tables, layout.columns))
-    storage.write(folder / REPORT, report_page(parts, failures, len(rows)))
+    storage.write(folder / REPORT, report_page(parts, sweep.failures(), len(rows)))
     for section in parts:
         if section.is_main:
             write_figures(folder / FIGURES, section)

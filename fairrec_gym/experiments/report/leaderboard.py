@@ -1,7 +1,5 @@
 """The agents of one environment, ranked by their means over worlds, with 95% Student-t intervals."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Collection, Sequence
@@ -35,18 +33,13 @@ class Estimate:
     worlds: int
 
     @classmethod
-    def of(cls, values: ArrayLike) -> Estimate:
+    def of(cls, values: ArrayLike) -> "Estimate":
         sample = np.asarray(values, np.float64)
         sample = sample[~np.isnan(sample)]
         n = len(sample)
         if n < 2 or np.isinf(sample).any():
             return cls(float(sample.mean()) if n else math.nan, math.nan, n)
         return cls(float(sample.mean()), t_quantile(n) * float(sample.std(ddof=1)) / math.sqrt(n), n)
-
-    @classmethod
-    def paired(cls, ours: pd.Series, theirs: pd.Series) -> Estimate:
-        """Of `ours - theirs`, both indexed by seed, over the worlds that both played."""
-        return cls.of(ours - theirs)
 
     @property
     def excludes_zero(self) -> bool:
@@ -152,9 +145,9 @@ class Leaderboard:
         return means
 
     def difference(self, agent: str, metric: str | None = None, other: str | None = None) -> Estimate:
-        """World by world. By default it is in the metric that ranks, and from the reference."""
+        """Over the worlds that both played. By default in the metric that ranks, and from the reference."""
         metric = metric or self.ranked_by
-        return Estimate.paired(self.values(agent, metric), self.values(other or self.reference, metric))
+        return Estimate.of(self.values(agent, metric) - self.values(other or self.reference, metric))
 
     def winners(self, metric: str, agents: Collection[str]) -> set[str]:
         """The best of `agents`, and each whose paired interval with it includes 0. One world shows no win."""
@@ -175,13 +168,8 @@ class Leaderboard:
         """The rivals that no other matches on both precision and fairness and beats on one, fairest last."""
         sign = self.metrics[self.fairness].sign
         # Rounded, since the order of a sum must not make one of two equally fair agents the fairer.
-        points = {
-            agent: (
-                round(sign * self.estimate(agent, self.fairness).mean, 9),
-                round(self.estimate(agent, "precision").mean, 9),
-            )
-            for agent in self.rivals
-        }
+        fair = {agent: round(sign * self.estimate(agent, self.fairness).mean, 9) for agent in self.rivals}
+        points = {agent: (fair[agent], round(self.estimate(agent, "precision").mean, 9)) for agent in fair}
         front = [
             agent
             for agent, (x, y) in points.items()

@@ -15,8 +15,6 @@ LEAD = "lead"  # the column of the paired difference from the reference
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user chose for the tables."""
-
     metrics: Sequence[str] = ()
     columns: int = 2  # of the page, that a LaTeX table spans
     against: str = REFERENCE

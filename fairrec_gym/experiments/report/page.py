@@ -11,15 +11,9 @@ import pandas as pd
 
 from fairrec_gym.data.user_groups import UserGroups
 from fairrec_gym.experiments.plan import worlds_of
-from fairrec_gym.experiments.report import leaderboard_tables, plots
+from fairrec_gym.experiments.report import leaderboard, leaderboard_tables, plots
 from fairrec_gym.experiments.report.drawing import Plot, plain_look
-from fairrec_gym.experiments.report.leaderboard import (
-    REFERENCE,
-    Leaderboard,
-    leaderboards,
-    main_leaderboards,
-    t_quantile,
-)
+from fairrec_gym.experiments.report.leaderboard import REFERENCE, Leaderboard
 from fairrec_gym.experiments.report.rows import part_rows, run_rows, typed, variant_text
 from fairrec_gym.experiments.report.tables import Best, Table, visit_columns
 from fairrec_gym.experiments.report.user_groups import ByUserGroup
@@ -66,8 +60,8 @@ def sections(
     records: Sequence[BenchmarkRun], against: str = REFERENCE, groups: Mapping[str, UserGroups] = {}
 ) -> list[Section]:
     """One for each leaderboard. `groups` are those of users, by environment."""
-    boards = leaderboards(run_rows(records), against)
-    main = main_leaderboards(boards)
+    boards = leaderboard.leaderboards(run_rows(records), against)
+    main = leaderboard.main_leaderboards(boards)
     found: list[Section] = []
     for board in boards:
         own = [r for r in records if (r.key.env, variant_text(r.key.setting)) == board.place]
@@ -173,7 +167,7 @@ def exposure_shares(runs: plots.Runs) -> dict[str, object]:
         "names": every[0].groups["group"],
         "targets": by_seed(every, "target"),
         "shares": {agent: by_seed(own, "exposure") for agent, own in runs.items()},
-        "quantiles": {worlds: t_quantile(worlds) for worlds in range(2, max(map(len, runs.values())) + 1)},
+        "quantiles": {n: leaderboard.t_quantile(n) for n in range(2, max(map(len, runs.values())) + 1)},
     }
 
 

@@ -27,7 +27,6 @@ _BARE = re.compile(r"(?!(true|false|none|null|nan|infinity)\Z)[a-z_][\w.-]*", re
 
 
 def run_rows(runs: Sequence[BenchmarkRun]) -> pd.DataFrame:
-    """A row for each run."""
     rows = [_row(run) for run in sorted(runs, key=_order)]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=RUN)
     first = [*RUN, *metric_columns(frame.columns)]

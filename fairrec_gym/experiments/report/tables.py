@@ -82,9 +82,8 @@ def markdown_page(tables: Sequence[Table]) -> str:
 
 
 def latex_page(tables: Sequence[Table], columns: int = 2) -> str:
-    return "\n".join(
-        ["% Needs \\usepackage{booktabs,graphicx}.", *(table.latex(columns) for table in tables)]
-    )
+    needs = r"% Needs \usepackage{booktabs,graphicx}."
+    return "\n".join([needs, *(table.latex(columns) for table in tables)])
 
 
 def one_line(text: str) -> str:
@@ -102,24 +101,20 @@ def escape_latex(text: str) -> str:
 def visit_columns(steps: Mapping[Any, Sequence[Any]]) -> dict[str, list[str]]:
     """From the columns of `Result.steps`."""
     count = len(steps["item"])
-    places = (
-        {name: steps[name] for name in ("page", "position")}
-        if "page" in steps
-        else {"step": range(1, count + 1)}
-    )
+    numbered = {**steps, "step": range(1, count + 1)}
+    places = ("page", "position") if "page" in steps else ("step",)
     examined = steps.get("examined", [True] * count)
+    sources = ["logged" if real else "simulated" for real in steps["logged"]]
 
     def if_examined(cells: Sequence[str], otherwise: str = "") -> list[str]:
         return [cell if seen else otherwise for cell, seen in zip(cells, examined, strict=True)]
 
-    return {name: list(map(str, numbers)) for name, numbers in places.items()} | {
+    return {name: list(map(str, numbered[name])) for name in places} | {
         "item": list(steps["item"]),
         "title": list(steps["title"]),
         "group": [group or "(not allowed)" for group in steps["group"]],
         "rating": if_examined([f"{rating:.3g}" for rating in steps["rating"]]),
-        "source": if_examined(
-            ["logged" if real else "simulated" for real in steps["logged"]], "not looked at"
-        ),
+        "source": if_examined(sources, "not looked at"),
         "hit": if_examined(["yes" if hit else "no" for hit in steps["hit"]]),
         "reward": [f"{reward:+z.3f}" for reward in steps["reward"]],
     }

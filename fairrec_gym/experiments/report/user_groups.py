@@ -64,10 +64,8 @@ class ByUserGroup:
                 means, margins = zip(*((one.mean, one.margin) for one in estimates.values()), strict=True)
                 look = style(self._board, agent, linestyle="", elinewidth=0.8)
                 axes.errorbar(places + offset, means, np.nan_to_num(margins), **look)
-                rows += [
-                    {"agent": agent, "metric": metric, "user_group": name} | vars(one)
-                    for name, one in estimates.items()
-                ]
+                for name, one in estimates.items():
+                    rows.append({"agent": agent, "metric": metric, "user_group": name} | vars(one))
             slant = {"rotation": 35, "ha": "right"} if len("".join(self._names)) > 24 else {}
             axes.set_xticks(places, [label(name, 20) for name in self._names], **slant)
             axes.set_ylabel(METRICS[metric].title)

@@ -14,14 +14,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from fairrec_gym import Agent, Training, Visible
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.errors import InputError, check_number, check_whole
-from fairrec_gym.harness.agent import Agent
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.harness.sb3.model import model_policy, takes_masks
-from fairrec_gym.harness.training import Training
 from fairrec_gym.memory import free_memory
-from fairrec_gym.world.visible import Visible
 
 # Of a batch with the policy's matrices. With fewer, a GPU spends its time on starting each small product.
 _GPU_MULTIPLICATIONS = 80e6
@@ -182,9 +180,8 @@ class SB3Agent(Agent):
             # SB3 writes into policy_kwargs, which the class's defaults must not feel.
             return self.algorithm(env=envs, seed=self.seed, device=self.device, **deepcopy(keywords))
         except (TypeError, ValueError, AssertionError) as error:  # SB3 checks arguments in all three ways.
-            raise InputError(
-                f"{self.algorithm.__name__} cannot be built with these options: {error}."
-            ) from error
+            name = self.algorithm.__name__
+            raise InputError(f"{name} cannot be built with these options: {error}.") from error
 
 
 def agent_for(sb3_class: type[BaseAlgorithm], own_candidates: bool = False) -> type[SB3Agent]:

@@ -10,12 +10,11 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
-from fairrec_gym.engine.context import Context
+from fairrec_gym import Context, InputError
+from fairrec_gym.engine.observations import Policy
 from fairrec_gym.envs.observations import history_of, normalisation, note_all_environments, origin_of
 from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.envs.scenario import Scenario
-from fairrec_gym.errors import InputError
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.records.formats import Origin
 
 
