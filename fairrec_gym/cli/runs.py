@@ -97,7 +97,7 @@ def recommend(
         list[Path] | None, Option(metavar="FILE", help="For SERVED: earlier lists, to leave out. Repeatable.")
     ] = None,
     ledger: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a ledger to go on from.")] = None,
-    save: Annotated[bool, Option("--save", help="Count the lists in that ledger's file.")] = False,
+    save: Annotated[bool, Option("--save", help="Count the lists in that ledger, or start it.")] = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a new CSV file.")] = None,
     env: OtherEnv = None,
     keywords: Keywords = None,
@@ -126,7 +126,9 @@ def recommend(
         earlier = [read_ids(file, "earlier lists", "user", "item") for file in exclude or ()]
         if out is not None and out.exists():
             raise InputError(f"{out} is already there. Choose a new file.")
-        recommender = fairrec_gym.Recommender(subject, ledger, device)
+        if is_first := save and ledger and not ledger.expanduser().exists():
+            echo(f"Starting a new ledger, {ledger}.", err=True)
+        recommender = fairrec_gym.Recommender(subject, None if is_first else ledger, device)
         lists = recommender.lists(ids, 10 if top is None else top, pd.concat(earlier) if earlier else ())
         for name in ("title", "supplier"):  # Ids stay exactly as they are, since they are read back.
             lists[name] = np.array(storage.without_formulas(lists[name]), object)

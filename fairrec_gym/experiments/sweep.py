@@ -233,7 +233,8 @@ def _check_agents(
             wanted = replace(wanted, agent_keywords=same.agent_keywords, data=same.data)
         if difference := key.difference(wanted):
             path = folder.path / run_file(key)
-            files = path.with_name(f"{file_label(key)}.seed*")
+            in_all = len(plan.envs) > 1 and {other.env for other in stored} <= set(plan.envs)
+            files = (path.parent.with_name("*") if in_all else path.parent) / f"{file_label(key)}.seed*"
             raise InputError(f"{path} was made with {difference}. Delete {files}, or choose another --out.")
 
 

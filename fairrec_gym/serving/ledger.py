@@ -125,7 +125,9 @@ class Ledger:
 
     def _read(self, path: Path, bundle: Bundle) -> LedgerRecord:
         if not path.is_file():
-            raise InputError(f"There is no ledger at {path}. To start a new one, leave ledger= out.")
+            raise InputError(
+                f"There is no ledger at {path}. To start one, leave ledger= out, or give --save."
+            )
         self._seen[path] = bytes_digest(path.read_bytes())  # First, or a save meanwhile would count as read.
         stored, scale = LEDGERS.read(path), bundle.visible.ratings.scale
         ratings = np.array([rating for given in stored.ratings.values() for rating in given.values()])

@@ -251,6 +251,7 @@ def test_the_manuals_entrant_learns_and_an_edit_to_it_is_noticed(tmp_path):
     (tmp_path / "my_module.py").write_text(code.replace("argmax", "argmin"))
     refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "another version of my_module" in refused.stderr
+    assert "runs/*/my_module-train.seed*" in refused.stderr.replace("\n", "").replace("\\", "/")
 
 
 @pytest.mark.slow

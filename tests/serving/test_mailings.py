@@ -42,9 +42,8 @@ def test_a_second_mailing_leaves_out_the_first(pooled):
 def test_the_command_names_each_item_leaves_out_earlier_files_and_can_save(pooled, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "users.txt").write_text("\n".join(USERS[:10]))
-    Recommender(pooled).save_ledger("ledger.json")
     line = f"recommend {pooled.as_posix()} --users users.txt --top 5 --ledger ledger.json --out"
-    for rest in ("1.csv", "2.csv --exclude 1.csv --save", "3.csv --exclude 1.csv --exclude 2.csv --save"):
+    for rest in ("1.csv --save", "2.csv --exclude 1.csv", "3.csv --exclude 1.csv --exclude 2.csv --save"):
         assert CliRunner().invoke(app, f"{line} {rest}", catch_exceptions=False).exit_code == 0
     lists = pd.concat([pd.read_csv(f"{number}.csv", dtype=str) for number in "123"])
     assert len(lists.drop_duplicates(["user", "item"])) == 150

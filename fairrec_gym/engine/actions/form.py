@@ -145,7 +145,7 @@ def choices(actions: ArrayLike, rows: int, count: int, slate_size: int = 1) -> n
             return chosen
     what = "whole number(s)" if slate_size == 1 else f"slate(s) of {slate_size} whole numbers"
     given = repr(actions) if has_shape or chosen.size < 2 else f"{chosen.dtype} of shape {chosen.shape}"
-    raise InputError(f"Expected {rows} {what} from 0 to {count - 1}, not {given}.")
+    raise InputError(f"Expected {rows} {what} from 0 to {count - 1}, not {given}. Give one for each episode.")
 
 
 def vectors(actions: ArrayLike, rows: int, size: int) -> np.ndarray:

@@ -102,7 +102,7 @@ class Suite:
         return self.rows[self.rows["agent"] == agent].set_index(["env", "seed"])["score"]
 
     def _intervals(self) -> Plot:
-        figure, rows = Figure((WIDTH, 0.9 + 0.3 * len(self.scores))), []
+        figure, rows = Figure((WIDTH, 1.2 + 0.3 * len(self.scores))), []
         panels = figure.subplots(1, 5, sharex=True, sharey=True, width_ratios=[2, 1, 1, 1, 1])
         for axes, part in zip(panels, ("Score", *SUITE_DATA), strict=True):
             for place, agent in enumerate(self.scores.index):
@@ -114,6 +114,7 @@ class Suite:
             axes.axvline(1, color="grey", linestyle=":")
             axes.set(title=part, xticks=[0, 0.5, 1], xticklabels=["0", "0.5", "1"])
         panels[0].set_yticks(-np.arange(len(self.scores)), [label(self.name(a)) for a in self.scores.index])
+        figure.suptitle(self.title, size="small", wrap=True)
         figure.supxlabel("0 is a random slot, and 1 a tuned rule. Lines are 95% intervals.", size="medium")
         return Plot(figure, pd.DataFrame(rows))
 
