@@ -40,8 +40,8 @@ def known_relevance(answers: Answers, known: Ratings, users: np.ndarray) -> np.n
     """(len(users), items) the `known` ratings, and elsewhere the simulator's expected ones."""
     scores = answers.expected_relevance(users)
     for row, user in enumerate(users):
-        theirs = slice(*known.user_starts[user : user + 2])
-        scores[row, known.item_rows[theirs]] = known.scale.relevance(known.values[theirs])
+        items, ratings = known.of_user(user)
+        scores[row, items] = known.scale.relevance(ratings)
     return scores
 
 

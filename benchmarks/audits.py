@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fairrec_gym.audit.report import draw_audit
 from fairrec_gym.audit.transfer import Trial
-from fairrec_gym.audit.world import audit_world
+from fairrec_gym.audit.world import AUDIT_FILES, audit_world
 from fairrec_gym.envs.scenario import Scenario
 
 ROOT = Path(__file__).parents[1]
@@ -39,7 +39,7 @@ def make_if_missing(name: str) -> None:
     audit = audit_world(Scenario.of(f"FairRec-{data}-v0", **keywords), trial)
     if name in PICTURED:
         draw_audit(audit, ROOT / f"docs/images/audit-{name}.png")
-    audit.write(path)
+    AUDIT_FILES.write(path, audit.as_json())
     print(f"{name}: {time.process_time() - started:.0f} CPU seconds", flush=True)
 
 

@@ -47,7 +47,7 @@ from PIL import Image
 
 from fairrec_gym.audit.report import audit_tables
 from fairrec_gym.audit.transfer import both_sides, by_skew, order_agreement, precision_errors
-from fairrec_gym.audit.world import Audit
+from fairrec_gym.audit.world import AUDIT_FILES
 from fairrec_gym.envs.config import task_of
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.experiments.entrants import ALL
@@ -271,7 +271,7 @@ def estimator_errors(rows: pd.DataFrame) -> Table:
 
 def transfer_by_skew(paths: list[Path]) -> Table:
     cells = []
-    for audit in map(Audit.read, paths):
+    for audit in map(AUDIT_FILES.read, paths):
         for skew, rows in by_skew(audit.transfer):
             returns = both_sides(rows, "return")
             lead = returns.loc["item-ranker"] - returns.loc[REFERENCE]
@@ -322,7 +322,9 @@ def named_table(root: Path, name: str) -> Table:
             paths = [root / "benchmarks/results" / f"{file}.json" for file in files.split(",")]
             return transfer_by_skew(paths)
         case ["audit", file, "1" | "2" | "3" | "4" | "5" as number]:
-            return audit_tables(Audit.read(root / "benchmarks/results" / f"{file}.json"))[int(number) - 1]
+            return audit_tables(AUDIT_FILES.read(root / "benchmarks/results" / f"{file}.json"))[
+                int(number) - 1
+            ]
     raise InputError(f"{name!r} names no table. See the top of benchmarks/tables.py.")
 
 

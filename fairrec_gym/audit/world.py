@@ -1,7 +1,6 @@
 """Every check of one world's simulator, together."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
@@ -43,15 +42,8 @@ class Audit:
         tables = {name: part for name, part in vars(self).items() if isinstance(part, pd.DataFrame)}
         return vars(self) | {name: table.to_dict("records") for name, table in tables.items()}
 
-    def write(self, path: Path) -> None:
-        _STORE.write(path, self.as_json())
 
-    @staticmethod
-    def read(path: Path) -> "Audit":
-        return _STORE.read(path)
-
-
-_STORE = storage.Store(Audit, "Run the audit again.", migrations.AUDITS)
+AUDIT_FILES = storage.Store(Audit, "Run the audit again.", migrations.AUDITS)
 
 
 def audit_world(scenario: Scenario, trial: Trial | None) -> Audit:

@@ -26,15 +26,8 @@ Metrics = Annotated[
 ]
 LatexColumns = Annotated[int, Option(help="Whether leaderboard.tex spans 1 or 2 columns of a page.")]
 Against = Annotated[str, Option(metavar="LABEL", help="The row that differences are paired with.")]
-ReadKeywords = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        metavar="KEY=VALUE",
-        help="How to read a file: columns, separator, encoding, skip_lines, unrated or skip_missing_ids. "
-        "Repeatable.",
-    ),
-]
+_READ = "How to read a file: columns, separator, encoding, skip_lines, unrated or skip_missing_ids."
+ReadKeywords = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=f"{_READ} Repeatable.")]
 Epochs = Annotated[
     int | None, Option(help="Train this many epochs, and not to the best nDCG on validation data.")
 ]
@@ -44,6 +37,12 @@ Method = Annotated[str, Option(help="bpr, ile-std, ile-ent, ile-mad, ips, cp, pu
 Vectors = Annotated[Path | None, Option(metavar="DIR", help="Write users.csv and items.csv here.")]
 DataSets = Annotated[str, Option(metavar="A,B", help="The paper has ml-100k, ml-1m and yahoo-r3.")]
 Rows = Annotated[list[str] | None, Option(metavar="A,B", help="Only these rows, such as drr,a2fair-no-user.")]
+_AGENTS = "Names, module:Class, LABEL=either, or all. By default our main agents; quota always."
+Agents = Annotated[list[str] | None, Option(metavar="A,B", help=_AGENTS)]
+_VARY = "A row for each value of an option or keyword. Repeatable."
+Vary = Annotated[list[str] | None, Option(metavar="[AGENT.]KEY=A,B", help=_VARY)]
+_STRENGTH = "The strength of the method's correction. 0 turns it off."
+Strength = Annotated[float | None, Option("--lambda", help=_STRENGTH)]
 
 
 def suite(
@@ -68,22 +67,13 @@ def suite(
 def bench(
     env: Annotated[list[str], Option(metavar="ID[,ID]", help="An environment. Repeatable.")],
     out: Out,
-    agents: Annotated[
-        list[str] | None,
-        Option(
-            metavar="A,B",
-            help="Names, module:Class, LABEL=either, or all. By default our main agents; quota always.",
-        ),
-    ] = None,
+    agents: Agents = None,
     seeds: Worlds = None,
     steps: Budget = None,
     dev: Dev = False,
     keywords: Keywords = None,
     option: Options = None,
-    vary: Annotated[
-        list[str] | None,
-        Option(metavar="[AGENT.]KEY=A,B", help="A row for each value of an option or keyword. Repeatable."),
-    ] = None,
+    vary: Vary = None,
     fairness_weights: Weights = "",
     published: Annotated[
         bool, Option("--published", help="Take our agents' rows from the package, where they match.")
@@ -142,10 +132,7 @@ def report(
 def rank(
     data: Annotated[str, Option(metavar="NAME_OR_FILE", help="A data set, such as ml-1m, or a log.")],
     method: Method = "ile-std",
-    strength: Annotated[
-        float | None,
-        Option("--lambda", help="The strength of the method's correction. 0 turns it off."),
-    ] = None,
+    strength: Strength = None,
     candidates: Annotated[int | None, Option(help="How many items cp re-ranks; 100 by default.")] = None,
     groups: Annotated[
         Path | None, Option(help="A file of item and group, for ILE to use in place of popularity.")

@@ -4,7 +4,7 @@ import math
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
@@ -13,10 +13,9 @@ from fairrec_gym.cli.options import AsJson, Budget, Device, Env, Keywords, call,
 from fairrec_gym.cli.printing import print_gap, print_json, print_table
 from fairrec_gym.errors import InputError, check_whole
 
-if TYPE_CHECKING:
-    from fairrec_gym import Result, Run
-
 Subject = Annotated[str, Argument(metavar="RUN|AGENT", help="A run folder, or with --env an agent's name.")]
+_SERVED = "A run folder, with --env an agent, or what `export` wrote."
+Served = Annotated[str, Argument(metavar="RUN|AGENT|SERVED", help=_SERVED)]
 OtherEnv = Annotated[str | None, Option("--env", metavar="ID", help="For a run, its own by default.")]
 Seed = Annotated[int, Option(help="The agent's seed. The world's is --set world_seed=N.")]
 Epsilon = Annotated[float, Option(help="The chance of showing a random candidate or allowed item.")]
@@ -84,12 +83,7 @@ def evaluate(
 
 
 def recommend(
-    subject: Annotated[
-        str,
-        Argument(
-            metavar="RUN|AGENT|SERVED", help="A run folder, with --env an agent, or what `export` wrote."
-        ),
-    ],
+    subject: Served,
     user: Annotated[str | None, Option(metavar="ID", help="The user's id in the data.")] = None,
     users: Annotated[Path | None, Option(metavar="FILE", help="For SERVED: a column of users' ids.")] = None,
     top: Top = None,
@@ -259,7 +253,7 @@ def estimate(
 
 def _open_run(
     subject: str, env: str | None, seed: int, device: str, settings: dict[str, Any], is_logged: bool = False
-) -> "Run":
+) -> "fairrec_gym.Run":
     """With `is_logged`, an agent that cannot be logged is refused before it is trained."""
     from fairrec_gym.envs.config import task_of
     from fairrec_gym.envs.ids import preset
@@ -284,14 +278,14 @@ def _open_run(
     return fairrec_gym.train(subject, env, seed=seed, device=device, **settings)
 
 
-def _labels(run: "Run", result: "Result") -> dict[str, object]:
+def _labels(run: "fairrec_gym.Run", result: "fairrec_gym.Result") -> dict[str, object]:
     names = {"agent": run.stored.agent, "env": result.settings["env_id"], "world": result.fingerprint}
     marks = ("fairness_metric", "own_vectors", "reads_hidden", "settings")
     trained = {"training": run.training, "missed_bound": run.missed_bound}
     return names | {name: getattr(result, name) for name in marks} | trained
 
 
-def _print_training(run: "Run") -> None:
+def _print_training(run: "fairrec_gym.Run") -> None:
     training = run.training
     text = f"Training took {training['steps_taken']:,} of {training['steps']:,} steps"
     if training["cpu_seconds"] is not None:
@@ -302,7 +296,7 @@ def _print_training(run: "Run") -> None:
         echo(f"It could not keep the bound of {run.scenario.config.play.bound} on validation users.")
 
 
-def _print_notes(run: "Run", result: "Result") -> None:
+def _print_notes(run: "fairrec_gym.Run", result: "fairrec_gym.Result") -> None:
     from fairrec_gym.harness.metrics import metrics_of
     from fairrec_gym.offline.agent import OfflineAgent
 

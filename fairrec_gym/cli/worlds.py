@@ -59,7 +59,7 @@ def audit(
     """Measure how far a world's simulator can be trusted."""
     from fairrec_gym.audit.report import audit_tables, draw_audit
     from fairrec_gym.audit.transfer import AGENTS, STEPS, Trial
-    from fairrec_gym.audit.world import audit_world
+    from fairrec_gym.audit.world import AUDIT_FILES, audit_world
     from fairrec_gym.envs.scenario import Scenario
 
     trial = Trial(listed(agents) if agents else AGENTS, STEPS if steps is None else steps)
@@ -75,7 +75,7 @@ def audit(
         )
     # Named for the world, so that an audit can only ever replace one of the same world.
     picture = out / f"{result.env.replace('/', '-')}-{result.world}.png"
-    result.write(picture.with_suffix(".json"))
+    AUDIT_FILES.write(picture.with_suffix(".json"), result.as_json())
     draw_audit(result, picture)
     if as_json:
         print_json(result.as_json())

@@ -76,7 +76,7 @@ def _zipped(url: str, sha256: str) -> tuple[Download, ...]:
     return (Download((url,), sha256),)
 
 
-def _each_file(folders: tuple[str, ...], checksums: dict[str, str]) -> tuple[Download, ...]:
+def _each_file(checksums: dict[str, str], *folders: str) -> tuple[Download, ...]:
     urls = {file: tuple(folder + file for folder in folders) for file in checksums}
     return tuple(Download(urls[file], sha256, file) for file, sha256 in checksums.items())
 
@@ -86,27 +86,22 @@ _GROUPLENS = (
     "or commercial use without their permission. See https://grouplens.org/datasets/movielens/."
 )
 _GITHUB = "https://raw.githubusercontent.com"
-_KUAIREC_FOLDERS = (
-    f"{_GITHUB}/xiwenchao/fully_observed_demo/ddd1ab6b2f0f021fc74fb725ceb7aca341a55544/data/FM-train-data/",
-)
+_KUAIREC = f"{_GITHUB}/xiwenchao/fully_observed_demo/ddd1ab6b2f0f021fc74fb725ceb7aca341a55544/data/"
 _KUAIREC_FILES = {
     "review_dict_test.json": "d758d98abae890f68df871ad86dec2d7fe8fa4cc1842a6d16b980f6fa0c7ed31",
     "photo_test.json": "54bfaff99b526c7c6a1d2558c9498c94ea3d48747f14004436e1a5b3dd5a7466",
     "photo_trans.json": "7edd5c699bc5184ff3e8be6631d5a6b78a3f7e54ba6653edf1164225d03f14d1",
     "item_dict-merge.json": "fd8530cf284a198d4a57b116bfc4245afec2aba533ae6dc5053b0a371f30d0ca",
 }
-_JESTER_FOLDERS = (
-    "https://eigentaste.berkeley.edu/dataset/",
-    f"{_GITHUB}/BerkeleyAutomation/Jester-Frontend/4449c6e7f4a8d3644308f5c5edc7e11404ea808b/dataset/",
-)
+_JESTER = f"{_GITHUB}/BerkeleyAutomation/Jester-Frontend/4449c6e7f4a8d3644308f5c5edc7e11404ea808b/dataset/"
 _JESTER_FILES = {
     "jester_dataset_1_1.zip": "cb7841756ded125b15f3d95c9f8241224065e96354c132a46ae4214deeab7615",
     "jester_dataset_1_2.zip": "4d312fd824d8c8cb2c9c952a7b1fb7c00d1f5fd3ece370f7285aa701d371748b",
 }
-_STEAM_FOLDERS = (f"{_GITHUB}/XuChen0427/LTP-MMF/96d7815d01465caaabc63b5be001d7deb0ba87bf/dataset/",)
+_STEAM = f"{_GITHUB}/XuChen0427/LTP-MMF/96d7815d01465caaabc63b5be001d7deb0ba87bf/dataset/"
 _STEAM_FILES = {"steam.inter": "c929239b70018ac88e6de15d90a7ae7da4617575b82c23e7d7d5e350a19fc5d5"}
 # Later commits lack the file.
-_XWINES_FOLDERS = (f"{_GITHUB}/rogerioxavier/X-Wines/6082668ce552912497a8ec0836655497502e383f/Dataset/last/",)
+_XWINES = f"{_GITHUB}/rogerioxavier/X-Wines/6082668ce552912497a8ec0836655497502e383f/Dataset/last/"
 _XWINES_SHA256 = "6ffd494e53eb4098b0e9cf38ffac6322967d6b0b8b5106a833f482bd58db9ebf"
 _XWINES_FILES = {"XWines_Slim_1K_wines_150K_ratings.zip": _XWINES_SHA256}
 
@@ -156,7 +151,7 @@ DATASETS = {
         formats.read_kuairec,
         "KuaiRec is under CC BY-SA 4.0: with credit (Gao et al. 2022), and shared alike. "
         "See https://github.com/chongminggao/KuaiRec.",
-        _each_file(_KUAIREC_FOLDERS, _KUAIREC_FILES),
+        _each_file(_KUAIREC_FILES, f"{_KUAIREC}FM-train-data/"),
         sample_density=0.07,
     ),
     "jester": NamedDataset(
@@ -164,7 +159,7 @@ DATASETS = {
         formats.read_jester,
         "Jester is free for research, with credit (Goldberg et al. 2001). "
         "See https://eigentaste.berkeley.edu/dataset/.",
-        _each_file(_JESTER_FOLDERS, _JESTER_FILES),
+        _each_file(_JESTER_FILES, "https://eigentaste.berkeley.edu/dataset/", _JESTER),
         sample_density=0.34,
     ),
     "steam": NamedDataset(
@@ -173,14 +168,14 @@ DATASETS = {
         "No licence is stated for these Steam reviews, so ask their authors before you share them or use "
         "them commercially. Credit Kang and McAuley 2018, and Xu et al. 2024 for the extract. "
         "See https://github.com/XuChen0427/LTP-MMF.",
-        _each_file(_STEAM_FOLDERS, _STEAM_FILES),
+        _each_file(_STEAM_FILES, _STEAM),
     ),
     "xwines": NamedDataset(
         tuple(_XWINES_FILES),
         formats.read_xwines,
         "X-Wines is under CC0. Credit de Azambuja, Morais and Filipe 2023. "
         "See https://github.com/rogerioxavier/X-Wines.",
-        _each_file(_XWINES_FOLDERS, _XWINES_FILES),
+        _each_file(_XWINES_FILES, _XWINES),
     ),
     "synthetic": NamedDataset((), synthetic.generate),
 }

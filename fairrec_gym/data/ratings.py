@@ -127,6 +127,11 @@ class Ratings:
         starts.flags.writeable = False
         return starts
 
+    def of_user(self, user: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the items that they rated, and those ratings."""
+        theirs = slice(self.user_starts[user], self.user_starts[user + 1])
+        return self.item_rows[theirs], self.values[theirs]
+
     @property
     def pairs(self) -> np.ndarray:
         """(n,) one number for each (user, item)."""

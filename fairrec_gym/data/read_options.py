@@ -88,6 +88,8 @@ _RANGE = f"two ratings within {limits.RATING_SIZE:,} of zero, such as 1,10"
 _Scale = Annotated[Sequence[float] | None, Parsed(_rating_scale, _RANGE)]
 _LIKED = Parsed(_number, "the lowest rating that counts as liked, such as 4")
 _MARK = Parsed(lambda value: value if isinstance(value, str) else _number(value), "a number or a text")
+_Mark = Annotated[float | str | None, _MARK]
+_GroupColumns = Annotated[Columns | None, _columns_of("group_")]
 _LINES = Parsed(_whole, "the number of lines above the table")
 _FEEDBACK = Parsed({"explicit": None, "implicit": "implicit"}.__getitem__, "explicit or implicit")
 _MERGING = _one_of((True, False, "keep-case"), "true, false or keep-case")
@@ -112,9 +114,7 @@ class ReadOptions:
     encoding: _Encoding = keyword(None, _READ, "The log's text encoding, if it is not UTF-8.")
     skip_lines: Annotated[int | None, _LINES] = keyword(None, _READ, "The number of lines above the table.")
     repeats: _Repeats = keyword(None, _READ, "Which row of a repeated pair counts: `draw` or `highest`.")
-    unrated: Annotated[float | str | None, _MARK] = keyword(
-        None, _READ, "Leaves out the rows with this rating."
-    )
+    unrated: _Mark = keyword(None, _READ, "Leaves out the rows with this rating.")
     skip_missing_ids: _Switch = keyword(None, _READ, "Leaves out the rows that lack a user or an item.")
     real_ids: _Names = keyword(None, _READ, "Marks for no value, such as NA, that are real ids. True is all.")
     check_columns: _Switch = keyword(True, _READ, "Refuses items that hardly repeat, or an unused column.")
@@ -132,9 +132,7 @@ class ReadOptions:
 class CatalogueOptions:
     """How to read the files of `groups=` and `titles=`, with any log."""
 
-    group_columns: Annotated[Columns | None, _columns_of("group_")] = keyword(
-        None, _READ, "The item and group columns of the file of groups."
-    )
+    group_columns: _GroupColumns = keyword(None, _READ, "The item and group columns of the file of groups.")
     group_separator: _Separator = keyword(None, _READ, "As `separator`, for the groups.")
     group_encoding: _Encoding = keyword(None, _READ, "As `encoding`, for the groups.")
     check_group_columns: _Switch = keyword(True, _READ, "Refuses two columns that could be the supplier.")

@@ -48,9 +48,7 @@ def suite(
         dev: Plays the validation users of worlds 100 to 102, which is the place to tune.
         data: "synthetic" is a trial that needs no download.
         options: For each label, the keywords of its function or class.
-        workers: How many runs go at once; one for each core by default.
-        ray: The address of a Ray cluster to send the runs to.
-        fresh_imports: Sends the runs of your own modules to workers too, as in `bench`.
+        workers: As in `bench`, as are `ray` and `fresh_imports`.
     """
     most = len(worlds_of(dev))
     seeds = most if seeds is None else seeds

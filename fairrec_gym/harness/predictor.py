@@ -89,13 +89,7 @@ class Predictor:
     def relevance_of(self, users: np.ndarray) -> csr_array:
         """(len(users), items) sparse: their ratings as relevance, with implicit feedback's sampled misses."""
         ratings = self.visible.ratings_with_misses
-        starts = ratings.user_starts
-
-        def own(user: int) -> tuple[np.ndarray, np.ndarray]:
-            theirs = slice(starts[user], starts[user + 1])
-            return ratings.item_rows[theirs], ratings.values[theirs]
-
-        items, values = zip(*(self._given.get(user) or own(user) for user in users.tolist()), strict=True)
+        items, values = zip(*(self._given.get(n) or ratings.of_user(n) for n in users.tolist()), strict=True)
         ends = np.cumsum([0, *map(len, items)])
         cells = ratings.scale.relevance(np.concatenate(values)), np.concatenate(items), ends
         return csr_array(cells, shape=(len(users), self._item_count))

@@ -179,8 +179,7 @@ class LiveWorld:
         log = self.visible.ratings
         ratings = np.full(len(log.items), np.nan, np.float32)
         if row is not None:
-            theirs = slice(*log.user_starts[row : row + 2])
-            ratings[log.item_rows[theirs]] = log.values[theirs]
+            ratings.put(*log.of_user(row))
         for item, rating in self.ledger.ratings.get(user, {}).items():
             if item in log.items:
                 ratings[log.items.row(item)] = rating

@@ -6,7 +6,7 @@ import fairrec_gym
 from fairrec_gym import InputError
 from fairrec_gym.audit.report import audit_tables, draw_audit, leads_table, verdict_table
 from fairrec_gym.audit.transfer import SKEWS, Trial, measure_transfer
-from fairrec_gym.audit.world import Audit, audit_world
+from fairrec_gym.audit.world import AUDIT_FILES, audit_world
 from fairrec_gym.envs.scenario import Scenario
 from tests.logs import CUSTOM, small_log
 
@@ -47,8 +47,8 @@ def test_a_full_matrix_is_audited_at_each_skew_against_its_own_answers(full_matr
             row = rows.loc[skew, "mf", side]
             assert (row["return"], sum(row["hits"])) == (result.summary["return"], result.steps["hit"].sum())
     assert audit.selection["gap"] > 0.05
-    audit.write(tmp_path / "audit.json")
-    assert audit_tables(Audit.read(tmp_path / "audit.json")) == audit_tables(audit)
+    AUDIT_FILES.write(tmp_path / "audit.json", audit.as_json())
+    assert audit_tables(AUDIT_FILES.read(tmp_path / "audit.json")) == audit_tables(audit)
     draw_audit(audit, tmp_path / "audit.png")
     assert (tmp_path / "audit.png").read_bytes().startswith(b"\x89PNG")
 
@@ -82,4 +82,4 @@ def test_a_trial_that_says_nothing_is_refused(agent, message):
 def test_an_audit_that_lacks_a_part_is_named_as_damaged(tmp_path):
     (tmp_path / "audit.json").write_text('{"format": 3, "env": "FairRec-Jester-v0"}')
     with pytest.raises(InputError, match=r"audit.json is damaged \(world"):
-        Audit.read(tmp_path / "audit.json")
+        AUDIT_FILES.read(tmp_path / "audit.json")

@@ -13,7 +13,7 @@ import envs_registry
 import fairrec_gym
 from fairrec_gym.agents import A2Fair
 from fairrec_gym.audit.report import audit_tables
-from fairrec_gym.audit.world import Audit
+from fairrec_gym.audit.world import AUDIT_FILES
 from fairrec_gym.cli import app
 from fairrec_gym.records.migrations import is_same_world
 from tests.released import record
@@ -196,7 +196,7 @@ def test_a_logged_data_set_is_played_again(desk):
 @pytest.mark.parametrize("version", RELEASES)
 def test_an_audit_is_read_whole(version):
     (path,) = (HERE / version).glob("audit/*.json")
-    stored, audit = json.loads(path.read_bytes()), Audit.read(path)
+    stored, audit = json.loads(path.read_bytes()), AUDIT_FILES.read(path)
     assert audit.as_json() | {"format": stored["format"]} == {"transfer": None, "by_count": None} | stored
     (rates,) = (
         table for table in audit_tables(audit) if table.title.startswith("Cross-validated hit rate of")
