@@ -79,7 +79,6 @@ def read_titles(
 
 
 def read_genres(source: LabelSource, options: CatalogueOptions = CatalogueOptions()) -> dict[str, list[str]]:
-    """Item id -> genres, from a titles file."""
     table, spec = _open(source, "title", options)
     cells = _read(table, spec, "genres", options)
     header = table.names[spec.candidates("genres", table.names)[0]] if table.names else ""

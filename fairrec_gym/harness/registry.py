@@ -168,7 +168,6 @@ def online_agents(task: type[Task] = Task) -> list[str]:
 
 
 def is_ours(name: str) -> bool:
-    """Whether it names one of our agents, on any task."""
     return any(row.name == name for row in AGENTS)
 
 

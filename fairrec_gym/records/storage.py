@@ -69,7 +69,6 @@ def write(path: Path, content: str | bytes) -> None:
 
 
 def write_rows(path: Path, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    """A UTF-8 CSV file, a row at a time."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         dump_rows(file, header, rows)
 

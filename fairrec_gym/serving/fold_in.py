@@ -18,8 +18,6 @@ _USERS_FITTED = 500
 
 
 class Profile(NamedTuple):
-    """What is known of one user."""
-
     items: np.ndarray  # (n,) int32, ascending
     ratings: np.ndarray  # (n,) float32
     vector: np.ndarray

@@ -23,8 +23,6 @@ from fairrec_gym.records.benchmark_run import BenchmarkRun, Values
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A leaderboard, and all that the report shows of it."""
-
     board: Leaderboard
     is_main: bool  # Beside a plain leaderboard, the page shows a varied keyword only as a curve.
     settings: list[str]  # the varied ones of its environment
