@@ -195,6 +195,10 @@ def abilities(root: Path) -> Table:
             for better, worse in pairs
         ]
         rows.append([task, f"{board.mean(best, 'return'):.2f}", *gains])
+    board = find_board(root, "floors", "FairRec-Jester-Floors-v0")
+    planning = board.difference("generalist", "return", "generalist (gamma=0)").text(2, True)
+    best = f"{board.mean(board.rivals[0], 'return'):.2f}"
+    rows.append(["Floors, on Jester", best, "not known", "not known", planning, "not known"])
     header = ["Task", "Best return", "Feedback", "Updating in a visit", "Planning", "Room under the ceiling"]
     return Table("What each task tests", header, rows)
 
