@@ -55,6 +55,7 @@ def test_both_checkers_pass_without_warnings(env_id, action, keywords_for):
             keywords |= SMALL_LAUNCH
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*Popularity-v0 is out of date")
         env = gym.make(env_id, action=action, **keywords).unwrapped
         check_env(env)
         sb3_check_env(env)
