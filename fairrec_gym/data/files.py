@@ -103,19 +103,22 @@ def _read_positives(source: TableSource, options: ReadOptions) -> Dataset:
         is_hit = _is_hit(columns["rating"], names["rating"], options)
         if is_hit.all() and options.unrated is None:
             del names["rating"]
+    returned: dict[str, list[str]] = {}
     if "quantity" in columns:
-        is_kept = _is_kept(columns, is_hit, options)
+        is_kept, sent_back = _net(columns, is_hit, options)
+        for user, item in zip(sent_back.user_rows, sent_back.item_rows, strict=True):
+            returned.setdefault(str(sent_back.users.ids[user]), []).append(str(sent_back.items.ids[item]))
         columns = {role: column.select(is_kept) for role, column in columns.items()}
         is_hit = is_hit[is_kept]
     pairs = as_ratings(columns["user"], columns["item"], is_hit.astype(np.float32), LIKES).sorted()
     bought = pairs.select(pairs.liked)
     hits = int(is_hit.sum())
     left_out = columns["user"].left_out + len(is_hit) - hits
-    return Dataset(bought, hits - len(bought), left_out, columns=names)
+    return Dataset(bought, hits - len(bought), left_out, columns=names, returned=returned)
 
 
-def _is_kept(columns: dict[str, Column], is_hit: np.ndarray, options: ReadOptions) -> np.ndarray:
-    """For each row, whether its user kept any of its item, after returns. A missing quantity is 1."""
+def _net(columns: dict[str, Column], is_hit: np.ndarray, options: ReadOptions) -> tuple[np.ndarray, Ratings]:
+    """For each row, whether any of its item was kept; and the returned pairs. A missing quantity is 1."""
     column = columns["quantity"]
     numbers = np.where(_is_missing(column, options), 1, column.parsed({}))
     column.refuse(np.isnan(numbers), "is not a number", "Correct it, or set net_quantities=false.")
@@ -123,14 +126,15 @@ def _is_kept(columns: dict[str, Column], is_hit: np.ndarray, options: ReadOption
         is_unclear = [bool(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)) for text in column.texts]
         column.refuse(is_unclear, "may be thousands or a fraction", "Write it without the comma.")
     rows = as_ratings(columns["user"], columns["item"], numbers[column.codes] * is_hit, LIKES)
-    _, pairs = np.unique(rows.pairs, return_inverse=True)
-    is_kept = np.bincount(pairs, rows.values) > _ROUNDING * np.bincount(pairs, np.abs(rows.values))
+    _, firsts, pairs = np.unique(rows.pairs, return_index=True, return_inverse=True)
+    moved = np.bincount(pairs, np.abs(rows.values))
+    is_kept = np.bincount(pairs, rows.values) > _ROUNDING * moved
     if not is_kept.any():
         raise InputError(
             f"{column.table.name}: no user's quantities of an item sum to more than 0. If its rows are "
             "purchases all the same, set net_quantities=false."
         )
-    return is_kept[pairs]
+    return is_kept[pairs], rows.select(firsts[~is_kept & (moved > 0)])
 
 
 def _is_hit(column: Column, name: str, options: ReadOptions) -> np.ndarray:

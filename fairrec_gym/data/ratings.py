@@ -174,6 +174,7 @@ class Dataset:
     shown_at_random: Ratings | None = None
     # For a user's own log, the column that was taken for each role.
     columns: dict[str, str] = field(default_factory=dict)
+    returned: dict[str, list[str]] = field(default_factory=dict)  # by user: bought, but not kept
 
 
 def merge_repeats(rows: Ratings, repeats: str | None) -> Ratings:

@@ -89,6 +89,7 @@ class ServedNames:
     groups: list[str]
     titles: dict[str, str]
     pooled: dict[str, str]  # the supplier of each item that `max_groups=` pooled
+    returned: dict[str, list[str]]  # by user: bought, and left out of the log as returned
 
 
 @dataclass
@@ -122,11 +123,14 @@ class LedgerRecord:
     trial_credit: float = 0  # the showings that new items may have now
     lives: dict[str, ItemLife] = field(default_factory=dict)  # by item, for a task's `new_item_server`
     retired: set[str] = field(default_factory=set)
-    forgotten: set[str] = field(default_factory=set)  # `Bundle.mark` of each such user of a log, and of ""
+    forgotten: set[str] = field(default_factory=set)  # the marks of `ForgottenUsers`
+    keys: dict[str, str] = field(default_factory=dict)  # their key in hex, under each passage's pad
 
     def __post_init__(self) -> None:
         check_whole("visits", self.visits, 1, 2**31)
         check_whole("steps", self.steps, 0, 2**62)
+        for key in self.keys.values():
+            check_whole("each key", int(key, 16), 0, 2**192 - 1)
         for counts in (*self.total, *self.episode):
             if len(counts) != len(self.groups) or min(counts, default=0) < 0:
                 raise ValueError("each group needs counts of 0 or more")

@@ -190,11 +190,11 @@ def _ledger_from_2(ledger: Document) -> Document:
     return ledger | counts | {"lives": lives, "forgotten": [_UNKEYED + old for old in ledger["forgotten"]]}
 
 
-def keyed_marks(marks: set[str], users: list[str], mark: Callable[[str], str]) -> set[str]:
-    """Format 2 kept plain digests of forgotten ids. Those of `users` are marked anew, and none is kept."""
+def take_plain_marks(marks: set[str], users: list[str]) -> list[str]:
+    """Format 2 kept plain digests of forgotten ids. Removes them all, and finds those of `users`."""
     plain = {old for old in marks if old.startswith(_UNKEYED)}
-    found = [user for user in users if plain and _UNKEYED + sha256(user.encode()).hexdigest() in plain]
-    return marks - plain | set(map(mark, ["", *found] if found else []))
+    marks -= plain
+    return [user for user in users if plain and _UNKEYED + sha256(user.encode()).hexdigest() in plain]
 
 
 def lost_its_hits(scale: tuple[float, float] | None, counted: float, on_todays_scale: float) -> bool:
@@ -217,7 +217,7 @@ ORIGINS: Sequence[Migration] = (
 RUNS: Sequence[Migration] = (_run_from_1, _run_from_2, partial(_with_earlier_rules, written_in=3))
 BENCHMARK_RUNS: Sequence[Migration] = (_benchmark_run_from_1, _benchmark_run_from_2, _benchmark_run_from_3)
 SERVED: Sequence[Migration] = (lambda served: _with_earlier_options(served) | {"whole_log": False},)
-SERVED_NAMES: Sequence[Migration] = (lambda names: names | {"pooled": {}},)
+SERVED_NAMES: Sequence[Migration] = (lambda names: names | {"pooled": {}, "returned": {}},)
 LEDGERS: Sequence[Migration] = (_ledger_from_1, _ledger_from_2)
 AUDITS: Sequence[Migration] = (
     lambda audit: audit | {"transfer": None},

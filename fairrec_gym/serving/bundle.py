@@ -1,8 +1,6 @@
 """All that serving needs of a run, and its form on disk: JSON, arrays, and the agent's own checkpoint."""
 
-import hmac
 from dataclasses import astuple, dataclass, fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,15 +37,8 @@ class Bundle:
     lowest_hit: float
     fold_in: FoldIn
     pooled: dict[str, str]  # as in ServedNames
+    returned: dict[str, list[str]]  # likewise
     has_whole_log: bool = False  # Otherwise it has what training had, and chooses as `evaluate` did.
-
-    def mark(self, user: str) -> str:
-        """Stands for a forgotten id. Its key is the whole log, so only who has that can test a guess."""
-        return hmac.digest(self._key, user.encode(), "sha256").hex()
-
-    @cached_property
-    def _key(self) -> bytes:
-        return self.visible.ratings.digest().encode()
 
     def load_agent(self, visible: Visible, device: str) -> Agent:
         """`visible` is this bundle's, or that with a new user in it."""
@@ -71,7 +62,9 @@ class Bundle:
         arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
         storage.write(self.folder / _ARRAYS, safetensors.numpy.save(arrays))
         users, items = visible.user_ids.tolist(), visible.item_ids.tolist()
-        names = ServedNames(users, items, list(visible.group_names), visible.titles, self.pooled)
+        names = ServedNames(
+            users, items, list(visible.group_names), visible.titles, self.pooled, self.returned
+        )
         SERVED_NAMES.write(self.folder / _NAMES, names)
         record = ServedRecord(
             version=__version__,
@@ -114,7 +107,8 @@ class Bundle:
         fold_in = FoldIn(*(stored[f"fold_in_{field.name}"] for field in fields(FoldIn)))
         lowest_hit = np.float64(record.lowest_hit)  # as in Answers
         agent = record.agent, record.options, record.seed
-        return cls(folder, *agent, visible, offers, lowest_hit, fold_in, names.pooled, record.whole_log)
+        notes = names.pooled, names.returned, record.whole_log
+        return cls(folder, *agent, visible, offers, lowest_hit, fold_in, *notes)
 
 
 def _visible(record: ServedRecord, names: ServedNames, stored: Arrays) -> Visible:

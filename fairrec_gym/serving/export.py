@@ -27,6 +27,7 @@ from fairrec_gym.serving.recommender import warn_of
 from fairrec_gym.serving.served_agent import is_rule, predictor_of
 from fairrec_gym.world.build import with_simulator_fitted_on
 from fairrec_gym.world.groups import POOL, own_groups
+from fairrec_gym.world.log import read_dataset
 from fairrec_gym.world.offers import eligible_offers
 from fairrec_gym.world.vectors import diversity_preference, fit_vectors
 
@@ -133,7 +134,7 @@ def export_run(
     log = run.scenario.world.answers.log
     storage.remove_leftovers(out)  # They hold the log.
     with storage.replacing(out) as scratch:
-        trained = _as_trained(run, scratch, listed, log if rated == "log" else run.scenario.visible.ratings)
+        trained = _as_trained(run, scratch, listed, knows_log=rated == "log")
         trained.write(run.agent)
         if not is_as_trained:
             _rewrite_on(log, trained, refits)
@@ -162,8 +163,10 @@ def _check_servable(run: Run, unfinished: bool) -> None:
         )
 
 
-def _as_trained(run: Run, folder: Path, suppliers: dict[str, str], rated: Ratings) -> Bundle:
-    visible, config = run.scenario.visible, run.scenario.config
+def _as_trained(run: Run, folder: Path, suppliers: dict[str, str], knows_log: bool) -> Bundle:
+    visible, config, answers = run.scenario.visible, run.scenario.config, run.scenario.world.answers
+    rated = answers.log if knows_log else visible.ratings
+    returned = read_dataset(config.world).returned if knows_log and config.world.reading.feedback else {}
     offers = {"rated": Offers.all_but(rated)}
     if config.world.eligible is not None:
         nothing = rated.select(np.arange(0))
@@ -174,7 +177,7 @@ def _as_trained(run: Run, folder: Path, suppliers: dict[str, str], rated: Rating
     in_pool = visible.item_ids[np.take(visible.group_names, visible.groups) == POOL].tolist()
     pooled = {item: suppliers[item] for item in in_pool if item in suppliers}
     agent = run.stored.agent, run.stored.options, run.stored.seed
-    return Bundle(folder, *agent, visible, offers, run.scenario.world.answers.lowest_hit, fold_in, pooled)
+    return Bundle(folder, *agent, visible, offers, answers.lowest_hit, fold_in, pooled, returned)
 
 
 def _rewrite_on(log: Ratings, trained: Bundle, refits: bool) -> None:

@@ -15,6 +15,7 @@ from fairrec_gym.records import migrations, storage
 from fairrec_gym.records.digests import bytes_digest
 from fairrec_gym.records.formats import LEDGERS, LedgerRecord
 from fairrec_gym.serving.bundle import Bundle
+from fairrec_gym.serving.forgotten import ForgottenUsers
 
 # The rows of (3, l) counts. A whole slate adds 1 to SHOWN, and each group's target to DUE.
 SHOWN, HITS, DUE = range(3)
@@ -104,6 +105,11 @@ class Ledger:
         if record.bound != bound:
             record.bound, record.cost, record.credit = bound, (0, 0), 0
         self.exposure = Exposure(record)
+        self.forgotten = ForgottenUsers(record, bundle.visible.ratings)
+        self.forgotten.add(migrations.take_plain_marks(record.forgotten, bundle.visible.user_ids.tolist()))
+        if self.forgotten.are_of_another_log:
+            advice = "If this folder's log still has any of them, forget() them again."
+            warnings.warn(f"{path} has forgotten users of an unrelated log. {advice}", stacklevel=3)
 
     def write(self, path: Path, lock: AbstractContextManager[object]) -> None:
         """`lock` guards the ledger, and is held only to copy it."""
@@ -139,9 +145,4 @@ class Ledger:
                 f"{path} holds ratings on another scale than this run's, {scale.low:g} to {scale.high:g}. "
                 "Serve a run that has the ledger's rating_scale=, or start a new ledger in another file."
             )
-        marks = migrations.keyed_marks(stored.forgotten, bundle.visible.user_ids.tolist(), bundle.mark)
-        if marks and bundle.mark("") not in marks:
-            advice = "If this folder's log still has any of them, forget() them again."
-            warnings.warn(f"{path} has forgotten users of another log. {advice}", stacklevel=4)
-            marks.add(bundle.mark(""))
-        return replace(stored, forgotten=marks)
+        return stored

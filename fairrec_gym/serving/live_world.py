@@ -93,6 +93,7 @@ class LiveWorld:
 
     def __init__(self, bundle: Bundle, ledger: Ledger, agent: ServedAgent, spare_rows: int) -> None:
         self.ledger, self.exposure, self.agent, self._bundle = ledger.record, ledger.exposure, agent, bundle
+        self._forgotten = ledger.forgotten
         listed = _with_listings(bundle.visible, self.ledger.added if agent.takes_items else {})
         self._agents_targets = np.zeros(len(listed.group_names))
         self.visible = visible = replace(listed, targets=read_only(self._agents_targets.view()))
@@ -137,8 +138,7 @@ class LiveWorld:
     def log_row(self, user: str) -> int | None:
         """None for a user who is not in the log, or has been forgotten."""
         users = self.visible.ratings.users
-        is_forgotten = self.ledger.forgotten and self._bundle.mark(user) in self.ledger.forgotten
-        return users.row(user) if user in users and not is_forgotten else None
+        return users.row(user) if user in users and user not in self._forgotten else None
 
     def mask(self, ids: Iterable[str]) -> np.ndarray:
         """(items,) True for each of these that the catalogue has."""
@@ -148,8 +148,9 @@ class LiveWorld:
         return marked
 
     def unoffered(self, user: str) -> np.ndarray:
-        """(items,) True for what the user has rated, or is not eligible for."""
-        unoffered, row = self.mask(self.ledger.ratings.get(user, ())), self.log_row(user)
+        """(items,) True for what the user has rated or returned, or is not eligible for."""
+        returned = () if user in self._forgotten else self._bundle.returned.get(user, ())
+        unoffered, row = self.mask([*self.ledger.ratings.get(user, ()), *returned]), self.log_row(user)
         eligible = self.ledger.eligible.get(user)
         for offers in self._bundle.offers.values():
             if row is not None and (eligible is None or not offers.is_allow_list):

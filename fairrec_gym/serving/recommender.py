@@ -267,8 +267,8 @@ class Recommender:
         user = id_text("user", user)
         with self._lock:
             self.end_visit(user)
-            if self._live.log_row(user) is not None:
-                self._ledger.forgotten |= {self._bundle.mark(user), self._bundle.mark("")}
+            if user in self._bundle.visible.ratings.users or user in self._bundle.returned:
+                self._file.forgotten.add([user])
             self._agent.learn(self._ledger.ratings.pop(user, {}), weight=-1)
             self._ledger.eligible.pop(user, None)
 

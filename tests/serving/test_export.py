@@ -213,3 +213,24 @@ def test_purchases_are_exported_with_a_word_on_like_rate_and_give_back_no_misses
     [_], [bought] = (play(recommender, USERS[0], 1, rating) for rating in (0, 1))
     assert recommender.ratings()["item"].tolist() == [bought]
     assert "follows from the assumed like_rate=0.3" in capsys.readouterr().out
+
+
+def test_a_returned_item_is_not_offered_again(tmp_path):
+    log = LOG[LOG["rating"] > 2][["user", "item"]].assign(quantity=1)
+    user, bought = USERS[0], log["item"][log["user"] == USERS[0]].tolist()
+    unordered = min(set(log["item"]) - set(bought))
+    rows = [(user, bought[0], -1), (user, unordered, 0), ("zoe", bought[1], 2), ("zoe", bought[1], -2)]
+    pd.concat([log, pd.DataFrame(rows, columns=log.columns)]).to_csv(tmp_path / "log.csv", index=False)
+    keywords = {"feedback": "implicit", "like_rate": 0.3, "exposure_skew": 1}
+    train("quota", CUSTOM, ratings=tmp_path / "log.csv", horizon=4, out=tmp_path / "run", **keywords)
+    export_run(tmp_path / "run", tmp_path / "served")
+    recommender = Recommender(tmp_path / "served")
+
+    def never_offered(user):
+        return set(log["item"]) - set(recommender.lists([user], top=len(ITEMS))["item"])
+
+    assert never_offered(user) == set(bought)
+    with pytest.warns(UserWarning, match="count as new"):
+        assert never_offered("zoe") == {bought[1]}
+        recommender.forget("zoe")
+        assert never_offered("zoe") == set()

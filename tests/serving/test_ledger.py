@@ -1,6 +1,7 @@
 """The ledger's file loses nothing."""
 
 import hashlib
+import hmac
 import json
 import stat
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from fairrec_gym import InputError, Recommender
 from fairrec_gym.records import storage
+from tests.logs import small_log
 from tests.serving.served import HORIZON, ITEMS, LOG, USERS, play
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This world has only")]
@@ -157,27 +159,44 @@ def test_a_forgotten_user_is_in_no_file_and_comes_back_as_a_stranger(folder, sav
     assert len(lists[0]) == len(ITEMS)
 
 
-def test_a_guess_at_a_forgotten_id_cannot_be_tested_without_the_log(exported, folder, tmp_path):
-    LOG[1:].to_csv(tmp_path / "other.csv", index=False)
-    other = exported("quota", suppliers=3, ratings=tmp_path / "other.csv")[1]
+def forgetting(served, user, path):
+    recommender = Recommender(served)
+    recommender.add_ratings(user, {})
+    recommender.forget(user)
+    recommender.save_ledger(path)
+    return json.loads(path.read_text())
 
-    def traces(served, user):
-        recommender = Recommender(served)
-        recommender.add_ratings(user, {})
-        recommender.forget(user)
-        recommender.save_ledger(path := tmp_path / f"{served.parent.name}-{user}.json")
-        assert hashlib.sha256(user.encode()).hexdigest() not in path.read_text()
-        return path, set(json.loads(path.read_text())["forgotten"])
 
-    assert not traces(folder, "zoe")[1]
-    path, marks = traces(folder, USERS[0])
-    assert marks.isdisjoint(traces(other, USERS[0])[1])
-    with pytest.warns(UserWarning, match="forgotten users of another log"):
-        Recommender(other, path).save_ledger(path)
-    with warnings.catch_warnings(action="error"):
-        Recommender(other, path)
-        with pytest.raises(InputError, match="no user"):  # Another export of the same log knows the mark.
-            Recommender(exported("quota")[1], path).recommend(USERS[0])
+def test_a_guess_at_a_forgotten_id_cannot_be_tested_with_the_ledger_alone(folder, tmp_path):
+    assert not forgetting(folder, "zoe", tmp_path / "new.json")["forgotten"]
+    one, other = (forgetting(folder, USERS[0], tmp_path / name) for name in "ab")
+    [mark], guess = one["forgotten"], USERS[0].encode()
+    assert mark not in (hashlib.sha256(guess).hexdigest(), *other["forgotten"])
+    keys = [int(text, 16).to_bytes(24) for pair in one["keys"].items() for text in pair]
+    assert mark not in [hmac.digest(key, guess, "sha256").hex() for key in keys]
+
+
+def test_a_forgotten_user_stays_forgotten_as_the_log_changes_around_them(exported, folder, tmp_path):
+    """The last log shares no passage with the first, so the key is handed on through the middle one."""
+    user, path = USERS[0], tmp_path / "ledger.json"
+    forgetting(folder, user, path)
+    newcomers = small_log(seed=1).assign(user=lambda rows: rows["user"] + "new")
+    answers = pd.DataFrame({"user": USERS[:40], "item": "teapot", "rating": 5})
+    logs = pd.concat([LOG[1:], answers, newcomers]), pd.concat([LOG[LOG["user"] == user][2:], newcomers])
+    later = []
+    for number, log in enumerate(logs, 1):
+        log.to_csv(tmp_path / f"{number}.csv", index=False)
+        later.append(exported("quota", ratings=tmp_path / f"{number}.csv", world_seed=number)[1])
+    with pytest.warns(UserWarning, match="forgotten users of an unrelated log"):
+        Recommender(later[1], path)
+    for served in (*later, folder):
+        with warnings.catch_warnings(action="error"):
+            recommender = Recommender(served, path)
+        assert user in recommender.visible.user_ids
+        with pytest.raises(InputError, match="no user"):
+            recommender.recommend(user)
+        assert recommender.recommend(max(recommender.visible.user_ids))
+        recommender.save_ledger(path)
 
 
 def test_a_save_removes_what_a_killed_one_left(folder, saved):
