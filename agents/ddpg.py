@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -19,8 +19,9 @@ from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from fairrec_gym.agents import networks
 from fairrec_gym.agents.replay import PrioritizedReplay
 from fairrec_gym.envs.observations import note_all_environments
-from fairrec_gym.errors import InputError, check_number
+from fairrec_gym.errors import InputError
 from fairrec_gym.harness.sb3 import agent as sb3
+from fairrec_gym.plugins import Between, check_fields
 
 SB3_DEFAULTS = {
     "learning_rate": LinearSchedule(1e-3, 1e-5, 1.0),
@@ -69,20 +70,16 @@ class CudaGraph:
 class Learning:
     """Settings beyond SB3's own."""
 
-    actor_rate: float = 0.1  # the actor's learning rate, as a share of the critic's `learning_rate`
-    steps_per_update: float = 32  # however many environments there are; ignored if `gradient_steps` is given
-    noise: float = 0.5  # its length, beside the action's 1
-    noise_theta: float = 0.8
-    anchor: float | None = None  # see `DirectionActor`; each state has its own default
-    alpha: float = 0.6
-    beta: float = 0.4  # at the start; it rises to 1
+    actor_rate: Annotated[float, Between(0, 100)] = 0.1  # its learning rate, as a share of the critic's
+    steps_per_update: Annotated[float, Between(0.01, 1e6)] = 32  # unless `gradient_steps` is given
+    noise: Annotated[float, Between(0, 100)] = 0.5  # its length, beside the action's 1
+    noise_theta: Annotated[float, Between(0, 1)] = 0.8
+    anchor: Annotated[float, Between(0, 100)] | None = None  # see `DirectionActor`; by default the state's
+    alpha: Annotated[float, Between(0, 1)] = 0.6
+    beta: Annotated[float, Between(0, 1)] = 0.4  # at the start; it rises to 1
 
     def __post_init__(self) -> None:
-        check_number("steps_per_update", self.steps_per_update, 0.01, 1e6)
-        check_number("anchor", 0 if self.anchor is None else self.anchor, 0, 100)
-        highest = {"actor_rate": 100, "noise": 100, "noise_theta": 1, "alpha": 1, "beta": 1}
-        for name in highest:
-            check_number(name, getattr(self, name), 0, highest[name])
+        check_fields(self)
 
 
 class PrioritizedDDPG(DDPG):

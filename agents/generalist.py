@@ -14,10 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import huber_loss, mse_loss
 
 from fairrec_gym import Agent, Between, Training, Visible
-from fairrec_gym.engine.observations import ObservationLayout
+from fairrec_gym.engine.observations import ObservationLayout, Policy
 from fairrec_gym.errors import check_choice
 from fairrec_gym.harness.agent import by_training_reward
-from fairrec_gym.harness.rollout import Policy
 from fairrec_gym.plugins import Part
 from fairrec_gym.world.cache import Arrays
 

@@ -1,6 +1,6 @@
 """The one error for input that the user can put right. The command line prints it without a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -12,6 +12,11 @@ class InputError(ValueError):
 
 class ColumnsNeeded(InputError):
     """A log has no header, and `columns=` does not say where its user, item and rating are."""
+
+
+def listed(values: Sequence[object], most: int = 12) -> str:
+    """The first few, for a message."""
+    return ", ".join(repr(str(one)[:40]) for one in values[:most]) + (", ..." if len(values) > most else "")
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

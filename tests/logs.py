@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from fairrec_gym.data.files import read_positives
 from fairrec_gym.data.ratings import FIVE_STARS, Dataset, Ratings
+from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.data.synthetic import generate
 
 CUSTOM = "FairRec-Custom-v0"
@@ -14,6 +16,10 @@ TASKS = ["", "-Popularity", "-Platform", "-Engagement"]
 def frame_of(ratings):
     users, items = ratings.users.ids[ratings.user_rows], ratings.items.ids[ratings.item_rows]
     return pd.DataFrame({"user": users, "item": items, "rating": ratings.values})
+
+
+def read_interactions(source, options=ReadOptions()):
+    return read_positives(source, options).ratings
 
 
 def small_log(seed=0, users=120, items=60):

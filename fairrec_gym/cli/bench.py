@@ -168,7 +168,8 @@ def rank(
     variant = Variant.of(method, strength, candidates)
     reading = parsing.parse_keywords(keywords)
     names = CatalogueOptions(real_groups=reading.pop("real_groups", None))
-    ratings = sources.load_interactions(data, reading)
+    log = sources.read_source(data, reading)
+    ratings = log.ratings
     group_of = read_groups(groups, names) if groups else None
     comparison = Comparison(ratings, hyperparameters, seed=seed, k=k, groups=group_of)
     people = load_user_groups(user_groups, ratings, data) if user_groups else None
@@ -179,7 +180,7 @@ def rank(
 
     ranking = comparison.evaluate(variant)
     if lists:
-        sources.write_lists(lists, ranking.model.lists(ratings, k), ratings)
+        sources.write_lists(lists, ranking.model.lists(log.with_returned(), k), ratings)
     if embeddings:
         sources.write_vectors(vector_files[0], "user", ratings.users, ranking.model.embeddings.users)
         sources.write_vectors(vector_files[1], "item", ratings.items, ranking.model.embeddings.items)

@@ -129,7 +129,7 @@ def recommend(
         if out is None:
             storage.dump_rows(sys.stdout, lists.columns.tolist(), lists.itertuples(index=False))
         else:
-            storage.write_csv(out, lists, for_spreadsheets=False)
+            storage.write_rows(out, lists.columns.tolist(), lists.itertuples(index=False))
         if save and ledger:
             recommender.save_ledger(ledger)
         if (bound := recommender.visible.play.bound) is not None:

@@ -9,8 +9,8 @@ from fairrec_gym.data.read_options import LOG_ROLES, MISSING_IDS, ReadOptions
 from fairrec_gym.data.reading import limits
 from fairrec_gym.data.reading.cells import TRUTH, Column, as_ratings, read_columns
 from fairrec_gym.data.reading.sources import TableSource, open_table
-from fairrec_gym.data.reading.table import NEEDS_MISSES, TableSpec, listed, plain_name
-from fairrec_gym.errors import ColumnsNeeded, InputError
+from fairrec_gym.data.reading.table import NEEDS_MISSES, TableSpec, plain_name
+from fairrec_gym.errors import ColumnsNeeded, InputError, listed
 
 # Four stars of five. As a share of the scale, it picks the same ratings from a rescaled copy.
 _LIKED_SHARE = 0.75
@@ -32,7 +32,7 @@ _MOST_ITEMS_PER_ROW = 0.9
 def read_log(source: TableSource, options: ReadOptions = ReadOptions()) -> Dataset:
     """Ratings that a simulator can be fitted to."""
     if options.feedback == "implicit":
-        return _read_positives(source, options)
+        return read_positives(source, options)
     columns, names = _read(source, LOG_ROLES, options)
     users, items, ratings = columns.values()
     rows = as_ratings(users, items, *_read_ratings(ratings, names["rating"], options))
@@ -44,11 +44,6 @@ def read_log(source: TableSource, options: ReadOptions = ReadOptions()) -> Datas
             f"{merged.values.min():g} and at most {merged.values.max():g}."
         )
     return Dataset(merged, len(rows) - len(merged), users.left_out, columns=names)
-
-
-def read_interactions(source: TableSource, options: ReadOptions = ReadOptions()) -> Ratings:
-    """Every distinct (user, item) of a log, with the value 1. Of hits and misses, the pairs with a hit."""
-    return _read_positives(source, options).ratings
 
 
 def _read_ratings(column: Column, name: str, options: ReadOptions) -> tuple[np.ndarray, Scale]:
@@ -95,7 +90,8 @@ def _five_stars(source: str, values: np.ndarray, counts: np.ndarray) -> tuple[fl
     raise InputError(f"{seen} That is not plainly five stars. {stated}")
 
 
-def _read_positives(source: TableSource, options: ReadOptions) -> Dataset:
+def read_positives(source: TableSource, options: ReadOptions) -> Dataset:
+    """Every distinct (user, item) of a log, with the value 1. Of hits and misses, the pairs with a hit."""
     roles = LOG_ROLES[:2] if options.unrated is None else LOG_ROLES
     columns, names = _read(source, roles, options, purchases=True)
     is_hit = np.ones(len(columns["user"].rows), bool)

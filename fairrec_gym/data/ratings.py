@@ -176,6 +176,13 @@ class Dataset:
     columns: dict[str, str] = field(default_factory=dict)
     returned: dict[str, list[str]] = field(default_factory=dict)  # by user: bought, but not kept
 
+    def with_returned(self) -> Ratings:
+        """`ratings`, and as a miss each returned pair whose user and item they have."""
+        users, items = self.ratings.users, self.ratings.items
+        pairs = [(user, item) for user in self.returned if user in users for item in self.returned[user]]
+        rows = [(users.row(user), items.row(item)) for user, item in pairs if item in items]
+        return _with_misses(self.ratings, *np.array(rows, np.int32).reshape(-1, 2).T)
+
 
 def merge_repeats(rows: Ratings, repeats: str | None) -> Ratings:
     """Canonical ratings from `rows`, which are in any order and may repeat a pair.

@@ -15,8 +15,8 @@ from fairrec_gym.data.read_options import MISSING_GROUPS, ROLES, CatalogueOption
 from fairrec_gym.data.reading import limits
 from fairrec_gym.data.reading.cells import Column, as_ratings, read_columns
 from fairrec_gym.data.reading.sources import TableSource, open_table
-from fairrec_gym.data.reading.table import InputTable, TableSpec, listed
-from fairrec_gym.errors import InputError
+from fairrec_gym.data.reading.table import InputTable, TableSpec
+from fairrec_gym.errors import InputError, listed
 
 LabelSource = TableSource | Mapping[Any, object] | pd.Series
 

@@ -21,13 +21,12 @@ from fairrec_gym.engine.schedule import Episodes
 from fairrec_gym.engine.slates import totals
 from fairrec_gym.engine.state import STEP
 from fairrec_gym.errors import InputError, check_whole
-from fairrec_gym.memory import free_memory
+from fairrec_gym.memory import check_fits
 from fairrec_gym.settings import MIN_LIKED
 
 MAX_ROWS = 1 << 16
 # An observation's number, its bounds in Gymnasium's batched space, and the copies made on the way.
 _BYTES_PER_NUMBER = 24
-_ALWAYS_FITS = 1 << 28
 
 
 class Batch:
@@ -53,7 +52,8 @@ class Batch:
         self.slate_size = play.slate_size
         self.layout = ObservationLayout(visible)
         self.action_space = form.space(visible)
-        _check_fits(rows, self.layout.width + int(np.prod(self.action_space.shape or 1)))
+        numbers = self.layout.width + int(np.prod(self.action_space.shape or 1))
+        check_fits("num_envs", rows, numbers * _BYTES_PER_NUMBER)
         is_training = purpose == "learning" and play.users == "train"
         feedback = feedback or Feedback.of(world)
         self._parts = Parts(world, rows, feedback, availability, is_training, self.layout.sources)
@@ -231,12 +231,3 @@ def split_of(visible: Visible, id_: object) -> tuple[str, int]:
         f"User {str(id_)!r} cannot be played: they have under {MIN_LIKED} liked visible items, or too few "
         "items on offer."
     )
-
-
-def _check_fits(rows: int, numbers: int) -> None:
-    needed = rows * numbers * _BYTES_PER_NUMBER
-    if needed > _ALWAYS_FITS and needed > (free := free_memory()):
-        raise InputError(
-            f"num_envs={rows:,} with {numbers:,} numbers each needs {needed / 1e9:.1f} GB, and "
-            f"{free / 1e9:.1f} GB are free. Use {int(0.8 * rows * free / needed):,} or fewer."
-        )

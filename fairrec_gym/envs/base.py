@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
 
 from fairrec_gym import Context, InputError, Visible
 from fairrec_gym.engine.batch import Batch
@@ -91,26 +93,10 @@ class ManyEpisodes(BatchedEpisodes):
         self.batch.reset_rows(chosen, users)
 
 
-class SettableGenerator:
-    """Episodes draw from keys, and not from `np_random`. One that is set gives the next reset its seed."""
-
-    _unused_generator: np.random.Generator | None = None
-
-    @property
-    def np_random(self) -> np.random.Generator:
-        return super().np_random  # type: ignore[misc]
-
-    @np_random.setter
-    def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random: np.random.Generator | None = generator
-        self._np_random_seed: int | None = -1  # Gymnasium's mark for an unknown seed
-        self._unused_generator = generator
-
-    def _seed_or_drawn(self, seed: Seed) -> Seed | int:
-        generator, self._unused_generator = self._unused_generator, None
-        if seed is None and generator is not None:
-            return int(generator.integers(2**62))
-        return seed
+def seed_or_drawn(env: Env | VectorEnv, seed: Seed) -> Seed | int:
+    """Episodes draw from keys, and not from `np_random`. One that was set gives the next reset its seed."""
+    is_set = seed is None and env.np_random_seed == -1  # Gymnasium's mark for it
+    return int(env.np_random.integers(2**62)) if is_set else seed
 
 
 def chosen_user(options: dict | None) -> object:

@@ -25,7 +25,7 @@ class NotOffered(InputError, TypeError):
     """SB3 asks every id for pictures, and TorchRL to skip frames. Both go on without after a TypeError."""
 
 
-class FairRecEnv(base.BatchedEpisodes, base.SettableGenerator, gymnasium.Env):
+class FairRecEnv(base.BatchedEpisodes, gymnasium.Env):
     """One simulated user at a time is shown an item or a slate a step. See docs/environments/index.md."""
 
     metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
@@ -44,9 +44,9 @@ class FairRecEnv(base.BatchedEpisodes, base.SettableGenerator, gymnasium.Env):
         self._user_id, self._item_id = scenario.visible.user_ids.item, scenario.visible.item_ids.item
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Observation, dict]:
-        super().reset(seed=seed)
+        super().reset(seed=(seed := base.seed_or_drawn(self, seed)))
         note_if_learning(self.origin)
-        self.batch.seed([self._seed_or_drawn(seed)])
+        self.batch.seed([seed])
         user = base.chosen_user(options)
         self.batch.reset(() if user is None else [user])
         return self._observe(), {"user": self.batch.user_ids().item()}

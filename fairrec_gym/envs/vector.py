@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fairrec_gym.engine.batch import Batch
 from fairrec_gym.engine.observations import Observation
 from fairrec_gym.engine.state import STEP
-from fairrec_gym.envs.base import AT_THE_END, ManyEpisodes, SettableGenerator, chosen_user
+from fairrec_gym.envs.base import AT_THE_END, ManyEpisodes, chosen_user, seed_or_drawn
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.envs.masks import taking_masks
 from fairrec_gym.envs.observations import observation_space
@@ -19,7 +19,7 @@ from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_choice
 
 
-class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
+class FairRecVectorEnv(ManyEpisodes, VectorEnv):
     """Seeded with s, row i plays what a single environment seeded with s + i plays."""
 
     metadata = {"render_modes": ["ansi"], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
@@ -57,10 +57,9 @@ class FairRecVectorEnv(ManyEpisodes, SettableGenerator, VectorEnv):
             raise InputError(
                 f"reset_mask must be {self.num_envs} booleans, not {chosen.dtype} {chosen.shape}."
             )
+        seed = seed_or_drawn(self, seed)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-        seed = self._seed_or_drawn(seed)
-        if isinstance(seed, int | np.integer):
             seed = range(seed, seed + self.num_envs)
         users = self._for_each_row("user", chosen_user(options))
         self._reset_rows(chosen, self._for_each_row("seed", seed), users)

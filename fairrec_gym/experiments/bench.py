@@ -65,8 +65,7 @@ def bench(
     Args:
         envs: Environment ids.
         agents: Names, `module:Class`, or classes, also of a notebook or script; `LABEL=NAME`, or a mapping
-            from labels. `quota` is always added. By default our main agents; "all"
-            stands for every one that can play.
+            from labels. `quota` is always added. By default our main agents; "all" is each that can play.
         out: The folder for the runs and results.
         seeds: The number of worlds: by default 6, or 3 with `dev`.
         steps: Each agent's budget of training steps. By default it is the task's.
@@ -132,7 +131,7 @@ def report(
     """
     layout = Layout(metrics, latex_columns, against)
     stored = SweepFolder(folder, "bench", ())
-    if not stored.has_runs():
+    if not any(stored.path.glob("runs/*/*")):
         raise InputError(
             f"{stored.path} holds no runs of `fairrec bench`. Give the folder that was its --out."
         )

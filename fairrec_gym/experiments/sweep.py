@@ -70,9 +70,6 @@ class SweepFolder:
         path = self.path / USER_GROUPS
         return _GROUPS_STORE.read(path)["envs"] if path.exists() else {}
 
-    def has_runs(self) -> bool:
-        return (self.path / _MARK).exists() and any(self.path.glob("runs/*/*"))
-
     def keep_failure(self, key: RunKey, failure: Failure) -> Path:
         name = run_file(key, _FAILED)
         storage.write(self.path / name, f"{failure.reason}\n\n{failure.details}".encode(errors="replace"))
@@ -233,6 +230,7 @@ def _check_agents(
             wanted = replace(wanted, agent_keywords=same.agent_keywords, data=same.data)
         if difference := key.difference(wanted):
             path = folder.path / run_file(key)
+            # One pattern may cover every environment, if the folder has no others than the plan's.
             in_all = len(plan.envs) > 1 and {other.env for other in stored} <= set(plan.envs)
             files = (path.parent.with_name("*") if in_all else path.parent) / f"{file_label(key)}.seed*"
             raise InputError(f"{path} was made with {difference}. Delete {files}, or choose another --out.")

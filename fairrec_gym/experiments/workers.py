@@ -46,8 +46,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 ONE_THREAD["VECLIB_MAXIMUM_THREADS"] = "1"
 _OF_RESULT = ("summary", "reads_hidden", "missed_bound", "own_vectors", "fairness_metric")
 _KEPT_OUTPUT = 20_000
-# Enough for one more worker's pipes and semaphores, and for the files that the driver goes on to open.
-_SPARE_DESCRIPTORS = 48
+_FILES_EACH, _SPARE = 8, 48  # open files: for a worker's pipes, and for what the driver goes on to open
 _FOLLOW_SECONDS = 0.5
 _RETRIES = 2  # A cluster loses workers for reasons that are no fault of the run.
 _ANSWER_SECONDS = 5
@@ -140,7 +139,7 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job
     # Importing torch is enough for loky to suspect a leak. The restart that follows loses nothing.
     warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     waiting = deque(jobs)
-    wanted = min(workers or loky.cpu_count(), len(jobs))
+    wanted = _with_room(min(workers or loky.cpu_count(), len(jobs)))
     idle: list[loky.ProcessPoolExecutor] = []
     busy: dict[Future, tuple[Job, loky.ProcessPoolExecutor]] = {}  # each with its pool
     shared = tempfile.TemporaryDirectory(prefix="fairrec-shared-", ignore_cleanup_errors=True)
@@ -148,14 +147,6 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job
     try:
         while waiting or busy:
             while waiting and len(busy) < wanted:
-                if busy and not idle and _short_of_descriptors():
-                    print(
-                        f"The limit on open files leaves room for {len(busy)} of {wanted} workers. "
-                        "Raise it with `ulimit -n` to use them all.",
-                        file=sys.stderr,
-                    )
-                    wanted = len(busy)
-                    break
                 pool = idle.pop() if idle else loky.ProcessPoolExecutor(1, **start)
                 job = waiting.popleft()
                 busy[pool.submit(run_job, job)] = job, pool
@@ -174,11 +165,13 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[tuple[Job
         shared.cleanup()
 
 
-def _short_of_descriptors() -> bool:
-    if sys.platform == "win32":  # It has no such limit on pipes and processes.
-        return False
-    limit = os.sysconf("SC_OPEN_MAX")  # -1 if there is none
-    return 0 < limit < psutil.Process().num_fds() + _SPARE_DESCRIPTORS
+def _with_room(workers: int) -> int:
+    """As many of them as the limit on open files leaves room for. A limit of -1 is none."""
+    limit = -1 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX")
+    room = max((limit - psutil.Process().num_fds() - _SPARE) // _FILES_EACH, 1) if limit > 0 else workers
+    if room < workers:
+        print(f"`ulimit -n` leaves room for {room} of {workers} workers.", file=sys.stderr)
+    return min(room, workers)
 
 
 def _serve(driver: int, shared: str) -> None:

@@ -83,7 +83,7 @@ AGENTS = [
     AgentRow("ranker-ppo", "fairrec_gym.agents.ppo.ranker_ppo:RankerPPO",
         "Is PPO with one network that scores each candidate alike.", main=True, results_version=2),
     AgentRow("lagrangian-ppo", "fairrec_gym.agents.ppo.ranker_ppo:LagrangianPPO",
-        "Is `ranker-ppo`, with a Lagrange multiplier that keeps a bound on the cost.", results_version=2),
+        "Is `ranker-ppo`, with a Lagrange multiplier on the cost.", (Task, Floors), results_version=2),
     AgentRow("generalist", "fairrec_gym.agents.generalist:Generalist",
         "Learns what each candidate earns now and later, with one setting for every task.",
         (Task, Launch, Floors)),
@@ -137,8 +137,6 @@ AGENTS = [
         "Chooses among the suppliers with PPO and a stock network.", (Floors,)),
     AgentRow("ranker-ppo", "fairrec_gym.agents.ppo.ranker_ppo:RankerPPO",
         "Is PPO with one network that scores each supplier alike.", (Floors,), results_version=2),
-    AgentRow("lagrangian-ppo", "fairrec_gym.agents.ppo.ranker_ppo:LagrangianPPO",
-        "Is `ranker-ppo`, with a multiplier that keeps a bound on the cost.", (Floors,), results_version=2),
 ]
 # fmt: on
 # An agent is written for one form of action and observation.

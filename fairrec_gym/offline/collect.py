@@ -8,7 +8,7 @@ from fairrec_gym.draws import stream
 from fairrec_gym.engine.observations import ObservationLayout
 from fairrec_gym.envs.scenario import Scenario
 from fairrec_gym.errors import InputError, check_number, check_whole
-from fairrec_gym.memory import free_memory
+from fairrec_gym.memory import check_fits
 from fairrec_gym.offline.data_sets import check_writable, checked_description, write_data_set
 from fairrec_gym.offline.exploring import as_logged, explore, mean_return
 from fairrec_gym.offline.log import Log
@@ -37,9 +37,7 @@ def collect(
         raise InputError(f"{run.stored.agent} reads hidden data, and its log would pass that on.")
     config = run.scenario.config
     logged = as_logged(run.scenario)
-    width = ObservationLayout(logged.visible).width
-    if steps * width * _BYTES_PER_NUMBER > free_memory():
-        raise InputError(f"{steps:,} observations of {width:,} numbers do not fit in memory.")
+    check_fits("steps", steps, ObservationLayout(logged.visible).width * _BYTES_PER_NUMBER)
     rng = stream(seed, "logging")
     parts: list[Log] = []
     while (missing := steps - sum(map(len, parts))) > 0:  # Users may leave early, so once may not be enough.

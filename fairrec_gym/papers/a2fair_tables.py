@@ -111,7 +111,7 @@ def _over(counts: list[int], what: str = "worlds") -> str:
 
 
 def _marked(estimate: Estimate, digits: int = 3, unit: str = "") -> str:
-    return estimate.text(digits, signed=True, unit=unit) + " *" * estimate.excludes_zero
+    return estimate.text(digits, signed=True, unit=unit) + " *" * (abs(estimate.mean) > estimate.margin)
 
 
 def _printed(env: str, row: str, column: str, form: str = "{:.3f}") -> str:

@@ -14,7 +14,8 @@ import pandas as pd
 from fairrec_gym.data.datasets import DATASETS
 from fairrec_gym.data.ratings import Ratings
 from fairrec_gym.errors import ColumnsNeeded, InputError, check_choice, check_whole
-from fairrec_gym.papers.ile_report import NOTABLE_GAP, TABLE_2, losses_by_group, markdown, run_time, trade_off
+from fairrec_gym.experiments.report.tables import markdown_page
+from fairrec_gym.papers import ile_report as report
 from fairrec_gym.ranking.comparison import LIST_LENGTH, Comparison
 from fairrec_gym.ranking.lists import top_items
 from fairrec_gym.ranking.methods import Variant
@@ -83,7 +84,7 @@ def reproduce(
     """Writes `OUTPUTS` and returns a row for each run. `sources` is keyed by the paper's data sets."""
     check_whole("seeds", seeds, 1, 1000)
     for name in sources:
-        check_choice("dataset", name, TABLE_2)
+        check_choice("dataset", name, report.TABLE_2)
     logs = {name: _load(name, source, read_keywords or {}) for name, source in sources.items()}
     out = out.expanduser()
     store = RunStore(out)
@@ -134,14 +135,14 @@ class _Study:
     hyperparameters: Hyperparameters
 
     def runs(self, sweep: bool) -> pd.DataFrame:
-        paper = TABLE_2[self.dataset]
+        paper = report.TABLE_2[self.dataset]
         swept = [Variant.of(method, s) for method, strengths in SWEPT_STRENGTHS.items() for s in strengths]
         for ile in (variant for variant in paper if variant.method.startswith("ile")):
             swept += [Variant.of(ile.method, round(ile.strength * times, 6)) for times in SWEPT_ILE_MULTIPLES]
         runs = self._stages({"full": [*paper, *BEYOND_THE_PAPER], "sweep": swept if sweep else []})
         bpr = runs[runs["method"] == "bpr"].iloc[0]
         target = paper[Variant("bpr")][0]
-        if self.hyperparameters.epochs is not None or bpr["ndcg"] <= target * (1 + NOTABLE_GAP):
+        if self.hyperparameters.epochs is not None or bpr["ndcg"] <= target * (1 + report.NOTABLE_GAP):
             return runs
         # Far above the paper's BPR, ours is not comparable with it, so all methods also run stopped early.
         last = int(bpr["epochs"])
@@ -179,8 +180,8 @@ def _write_outputs(out: Path, results: pd.DataFrame, runs: pd.DataFrame) -> None
     )
     write_csv(out / "results.csv", results)
     write_csv(out / "losses.csv", losses)
-    write(out / "table.md", markdown(results))
-    figures = losses_by_group(losses), trade_off(results), run_time(results)
+    write(out / "table.md", markdown_page(report.ile_tables(results)))
+    figures = report.losses_by_group(losses), report.trade_off(results), report.run_time(results)
     for name, figure in zip(_FIGURES, figures, strict=True):
         with replacing(out / name) as scratch:
             figure.savefig(scratch)

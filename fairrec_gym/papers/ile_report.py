@@ -59,10 +59,6 @@ def ile_tables(results: pd.DataFrame) -> list[Table]:
     return tables
 
 
-def markdown(results: pd.DataFrame) -> str:
-    return "\n".join(f"### {table.title}\n\n{table.markdown()}" for table in ile_tables(results))
-
-
 def _cell(row: pd.Series, metric: str) -> str:
     """A dagger marks a value far from the paper's."""
     ours, spread, theirs = row[metric], row[f"{metric}_sd"], row[f"{metric}_paper"]

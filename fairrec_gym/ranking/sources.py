@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fairrec_gym.data.datasets import DATASETS, dataset_files, is_full_matrix, load_dataset
-from fairrec_gym.data.files import read_interactions
-from fairrec_gym.data.ratings import Ratings, Vocabulary
+from fairrec_gym.data.files import read_positives
+from fairrec_gym.data.ratings import Dataset, Ratings, Vocabulary
 from fairrec_gym.data.read_options import ABOUT_RATINGS, ReadOptions
 from fairrec_gym.errors import InputError, check_choice
 from fairrec_gym.ranking.lists import NO_ITEM
@@ -29,7 +29,10 @@ def load_interactions(source: str | Path, keywords: Mapping[str, Any] | None = N
         source: A data set's name, such as ml-1m, or a path. A name wins over a file, which `./name` reaches.
         keywords: How to read a file, such as `columns`, `separator`, `encoding` and `skip_lines`.
     """
-    keywords = keywords or {}
+    return read_source(source, keywords or {}).ratings
+
+
+def read_source(source: str | Path, keywords: Mapping[str, Any]) -> Dataset:
     for keyword in keywords:
         check_choice("keyword", keyword, _READ_KEYWORDS)
     if is_full_matrix(source):
@@ -37,10 +40,10 @@ def load_interactions(source: str | Path, keywords: Mapping[str, Any] | None = N
     if source in DATASETS and keywords:
         raise InputError(f"{', '.join(keywords)} is for reading a file, and {source} is a named data set.")
     if source in DATASETS:
-        return load_dataset(str(source)).ratings
+        return load_dataset(str(source))
     if not Path(source).expanduser().exists():
         raise InputError(f"{str(source)!r} is neither a file nor one of: {', '.join(DATASETS)}.")
-    return read_interactions(source, ReadOptions(**keywords))
+    return read_positives(source, ReadOptions(**keywords))
 
 
 def source_files(source: str | Path) -> list[Path]:

@@ -80,19 +80,13 @@ def dump_rows(file: TextIO, header: Sequence[object], rows: Iterable[Sequence[ob
     writer.writerows(rows)
 
 
-def write_csv(path: Path, frame: "pd.DataFrame", *, for_spreadsheets: bool = True) -> None:
-    """`write_rows` for a frame, without its index. A missing value is an empty cell.
-
-    With `for_spreadsheets`, text that would be run as a formula gets an apostrophe in front.
-    """
-    header = [str(name) for name in frame]
+def write_csv(path: Path, frame: "pd.DataFrame") -> None:
+    """Without its index. A missing value is an empty cell, and no text can be run as a formula."""
     columns = []
     for _, column in frame.items():
         cells = column.to_numpy(object, na_value="").tolist()
-        if for_spreadsheets and column.dtype.kind == "O":
-            cells = without_formulas(cells)
-        columns.append(cells)
-    write_rows(path, without_formulas(header) if for_spreadsheets else header, zip(*columns, strict=True))
+        columns.append(without_formulas(cells) if column.dtype.kind == "O" else cells)
+    write_rows(path, without_formulas(map(str, frame)), zip(*columns, strict=True))
 
 
 def without_formulas(cells: Iterable[object]) -> list[object]:

@@ -61,10 +61,8 @@ class Bundle:
             arrays |= {f"{name}_starts": offers.starts, f"{name}_items": offers.items}
         arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
         storage.write(self.folder / _ARRAYS, safetensors.numpy.save(arrays))
-        users, items = visible.user_ids.tolist(), visible.item_ids.tolist()
-        names = ServedNames(
-            users, items, list(visible.group_names), visible.titles, self.pooled, self.returned
-        )
+        users, items, groups = visible.user_ids.tolist(), visible.item_ids.tolist(), list(visible.group_names)
+        names = ServedNames(users, items, groups, visible.titles, self.pooled, self.returned)
         SERVED_NAMES.write(self.folder / _NAMES, names)
         record = ServedRecord(
             version=__version__,

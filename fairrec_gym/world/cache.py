@@ -34,13 +34,10 @@ _REMEMBERED = 16
 _open_entries: OrderedDict[Path, Arrays] = OrderedDict()
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("FAIRREC_CACHE") or platformdirs.user_cache_dir("fairrec-gym")).expanduser()
-
-
 def cached(kind: str, key: object, build: Callable[[], Arrays]) -> Arrays:
     """The read-only arrays stored under `key`, built first if they are missing or damaged."""
-    entry = cache_folder() / f"{kind}-{digest(FORMAT, __version__, key)}.arrays"
+    folder = Path(os.environ.get("FAIRREC_CACHE") or platformdirs.user_cache_dir("fairrec-gym")).expanduser()
+    entry = folder / f"{kind}-{digest(FORMAT, __version__, key)}.arrays"
     arrays = _open_entries.pop(entry, None) or _read(entry) or _build_once(entry, build)
     _open_entries[entry] = arrays
     if len(_open_entries) > _REMEMBERED:

@@ -77,6 +77,15 @@ def test_a_list_stops_when_the_unseen_items_run_out():
     assert len(read("lists.csv")) == len(USERS) * len(ITEMS) - len(PAIRS)
 
 
+def test_a_returned_item_is_on_no_list_of_its_user():
+    returns = [(*min(PAIRS), -1), ("stranger", ITEMS[0], -1), (USERS[0], "unsold", -1)]
+    write("orders.csv", [("user", "item", "qty"), *((*pair, 1) for pair in PAIRS), *returns])
+    rank("--data orders.csv --k 50 --lists lists.csv")
+    listed = {(user, item) for user, _, item in read("lists.csv")}
+    assert min(PAIRS) not in listed
+    assert len(listed) == len(USERS) * len(ITEMS) - len(PAIRS)
+
+
 def test_groups_come_from_a_file():
     write("groups.csv", [("item", "group"), *((item, "AB"[n % 2]) for n, item in enumerate(ITEMS))])
     assert list(json.loads(rank("--data log.csv --groups groups.csv --json"))["group_losses"]) == ["A", "B"]

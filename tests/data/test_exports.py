@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import fairrec_gym
-from fairrec_gym.data.files import read_interactions, read_log
+from fairrec_gym.data.files import read_log
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.errors import InputError
 from fairrec_gym.records.formats import Origin
 from fairrec_gym.world.log import load_log
-from tests.logs import CUSTOM, small_log
+from tests.logs import CUSTOM, read_interactions, small_log
 
 LOG = small_log().astype({"rating": int})
 PAIRS = LOG[["user", "item"]]

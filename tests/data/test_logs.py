@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrec_gym.data.files import read_interactions, read_log
+from fairrec_gym.data.files import read_log
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.data.reading import limits
 from fairrec_gym.errors import InputError
+from tests.logs import read_interactions
 
 HEADER = "user,item,rating\n"
 BODY = "1,10,5\n1,20,2\n2,10,4\n3,30,3\n"

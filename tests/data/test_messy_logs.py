@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrec_gym.data.files import read_interactions, read_log
+from fairrec_gym.data.files import read_log
 from fairrec_gym.data.ratings import Scale
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.errors import InputError
 from fairrec_gym.ranking.sources import load_interactions
+from tests.logs import read_interactions
 
 
 def log(values):

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrec_gym.data.files import read_interactions, read_log
+from fairrec_gym.data.files import read_log
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.errors import ColumnsNeeded
+from tests.logs import read_interactions
 
 ITEM_FIRST = "B01,AX9,5.0,1400000000\nB01,AY8,2.0,1400000001\nB02,AX9,3.0,1400000002\n"
 

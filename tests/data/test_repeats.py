@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrec_gym.data.files import read_interactions, read_log
+from fairrec_gym.data.files import read_log
 from fairrec_gym.data.read_options import ReadOptions
+from tests.logs import read_interactions
 
 CLICKS = ReadOptions(rating_scale=(0, 1))
 

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairrec_gym.data.datasets import load_dataset
-from fairrec_gym.data.files import read_interactions, read_log
+from fairrec_gym.data.files import read_log
 from fairrec_gym.data.read_options import ReadOptions
 from fairrec_gym.data.side_files import read_groups, read_titles
+from tests.logs import read_interactions
 
 SEPARATORS = [",", "\t", ";", "|", "::", " "]
 HEADERS = [

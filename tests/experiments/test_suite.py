@@ -69,7 +69,7 @@ def test_every_world_has_anchors_that_lie_apart():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["Platform", "Engagement", "Floors"])
+@pytest.mark.parametrize("family", SUITE_DATA)
 def test_the_rule_scores_1_on_the_task_as_it_is_played_today(family, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from suite import AGENTS, RULES

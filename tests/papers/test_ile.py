@@ -8,9 +8,10 @@ from typer.testing import CliRunner
 
 from fairrec_gym.cli import app
 from fairrec_gym.errors import InputError
+from fairrec_gym.experiments.report.tables import markdown_page
 from fairrec_gym.papers import ile
 from fairrec_gym.papers.ile import RunStore
-from fairrec_gym.papers.ile_report import TABLE_2, markdown, trade_off
+from fairrec_gym.papers.ile_report import TABLE_2, ile_tables, trade_off
 from fairrec_gym.ranking.comparison import Comparison
 from fairrec_gym.ranking.settings import Hyperparameters
 from tests.ranking.logs import small_log
@@ -42,7 +43,7 @@ def test_the_command_writes_the_table_and_three_figures(log, tmp_path):
     assert (lines[0]["method"], lines[0]["ndcg_paper"], lines[-1]["ndcg_paper"]) == ("bpr", 0.0592, None)
     assert lines[0]["ndcg"] == pytest.approx(runs["ndcg"][0])
     assert runs.query("method == 'ile-mad'")["lambda"].tolist() == [0.5, 0.25, 0.75]
-    assert (tmp_path / "out" / "table.md").read_text(encoding="utf-8") == markdown(runs)
+    assert (tmp_path / "out" / "table.md").read_text(encoding="utf-8") == markdown_page(ile_tables(runs))
     assert [imread(path).std() > 0 for path in (tmp_path / "out").glob("*.png")] == [True] * 3
 
 
@@ -112,7 +113,7 @@ def test_cells_show_the_mean_and_mark_gaps_over_15_percent():
     run = {"dataset": "ml-1m", "stage": "full", "method": "bpr", "lambda": 0.0, "candidates": 0, "epochs": 9}
     runs = [{**run, "ndcg": ndcg, "upd": 0.102, "ad": 0.48, "ee": 0.2} for ndcg in (0.25, 0.26, 0.27)]
     cells = "0.260 ±0.010 (0.269) | 0.102 ±0.000 (0.121) † | 0.480 ±0.000 (0.423) | 0.200 ±0.000 (0.096) †"
-    assert markdown(pd.DataFrame(runs)).endswith(f"| bpr | {cells} | 9 |\n")
+    assert markdown_page(ile_tables(pd.DataFrame(runs))).endswith(f"| bpr | {cells} | 9 |\n")
 
 
 def test_a_trade_off_line_runs_from_bpr_through_rising_lambdas():
@@ -138,7 +139,7 @@ def test_a_trade_off_line_runs_from_bpr_through_rising_lambdas():
 def test_the_manuals_tables_are_those_of_the_recorded_runs():
     runs = pd.read_csv(ROOT / "benchmarks" / "results" / "ile.csv")
     page = (ROOT / "docs/papers/ile.md").read_text(encoding="utf-8")
-    for table in markdown(runs).split("### ")[1:]:
+    for table in markdown_page(ile_tables(runs)).split("### ")[1:]:
         title, *lines = table.splitlines()
         shown = page.split(f"### {title}\n\n")[1].split("\n\n")[0].splitlines()
         assert len(shown) > 2

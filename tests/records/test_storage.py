@@ -65,14 +65,14 @@ def test_nothing_is_moved_out_of_a_folder_that_windows_would_keep_to_its_owner(t
 def test_a_frame_is_written_as_pandas_writes_it(tmp_path):
     frame = pd.DataFrame(
         {
-            "id": ["007", None, '=say "書店",\n'],
+            "id": ["007", None, 'say "書店",\n'],
             "score": [0.1, np.nan, np.inf],
             "count": [1, 2, 2**60],
             "optional": pd.array([1, None, 3]),
             "hit": [True, False, True],
         }
     )
-    write_csv(tmp_path / "a.csv", frame, for_spreadsheets=False)
+    write_csv(tmp_path / "a.csv", frame)
     expected = frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     assert (tmp_path / "a.csv").read_bytes() == expected.encode()
 

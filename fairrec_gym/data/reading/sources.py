@@ -9,9 +9,9 @@ import duckdb
 import pandas as pd
 
 from fairrec_gym.data.reading import limits
-from fairrec_gym.data.reading.table import InputTable, TableSpec, listed
+from fairrec_gym.data.reading.table import InputTable, TableSpec
 from fairrec_gym.data.reading.text_table import TextTable
-from fairrec_gym.errors import InputError
+from fairrec_gym.errors import InputError, listed
 
 TableSource = str | os.PathLike[str] | pd.DataFrame
 

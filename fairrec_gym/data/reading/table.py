@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from fairrec_gym.data.reading import limits
-from fairrec_gym.errors import InputError
+from fairrec_gym.errors import InputError, listed
 
 NEEDS_MISSES = (
     'For purchases or plays alone, set feedback="implicit". `fairrec rank` takes such a log as it is.'
@@ -40,10 +40,6 @@ USUAL_NAMES = {
 def plain_name(name: str) -> str:
     """Without case, punctuation or RecBole's type: `User-ID` and `user_id:token` are both `userid`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
-
-
-def listed(cells: Sequence[object]) -> str:
-    return ", ".join(repr(str(cell)[:40]) for cell in cells[:12]) + (", ..." if len(cells) > 12 else "")
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from typing import Any
 import pandas as pd
 
 from fairrec_gym.data.reading import limits
-from fairrec_gym.data.reading.table import InputTable, TableSpec, listed
-from fairrec_gym.errors import InputError
+from fairrec_gym.data.reading.table import InputTable, TableSpec
+from fairrec_gym.errors import InputError, listed
 
 Rows = Iterator[tuple[int, list[str]]]  # each with the line that it starts on
 

@@ -41,10 +41,6 @@ class Estimate:
             return cls(float(sample.mean()) if n else math.nan, math.nan, n)
         return cls(float(sample.mean()), t_quantile(n) * float(sample.std(ddof=1)) / math.sqrt(n), n)
 
-    @property
-    def excludes_zero(self) -> bool:
-        return abs(self.mean) > self.margin
-
     def text(self, digits: int = 3, signed: bool = False, unit: str = "") -> str:
         if math.isnan(self.mean):
             return "n/a"

@@ -138,7 +138,9 @@ class Suite:
                 axes.plot(steps / 1000, curve, linewidth=1)
                 rows.append(pd.DataFrame({"agent": agent, "env": env, "steps": steps, "reward": curve}))
             axes.set_title(env.split("/")[1].removesuffix("-v0"), size="medium")
-        figure.legend(axes.lines, [label(self.name(a)) for a in self.scores.index], loc="outside right upper")
+        lines = zip(self.scores.index, axes.lines, strict=True)
+        drawn = {label(self.name(a)): line for a, line in lines if np.isfinite(line.get_ydata()).any()}
+        figure.legend(drawn.values(), drawn, loc="outside right upper")
         figure.supxlabel("Thousands of training steps", size="medium")
         figure.supylabel("Reward of a step", size="medium")
         return Plot(figure, pd.concat(rows))

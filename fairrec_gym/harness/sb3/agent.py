@@ -19,7 +19,7 @@ from fairrec_gym.engine.observations import Policy
 from fairrec_gym.envs.sb3 import SpacesOnly
 from fairrec_gym.errors import InputError, check_number, check_whole
 from fairrec_gym.harness.sb3.model import model_policy, takes_masks
-from fairrec_gym.memory import free_memory
+from fairrec_gym.memory import check_fits
 
 # Of a batch with the policy's matrices. With fewer, a GPU spends its time on starting each small product.
 _GPU_MULTIPLICATIONS = 80e6
@@ -75,14 +75,8 @@ def announce(name: str, device: torch.device) -> None:
 
 
 def check_buffer_fits(transitions: int, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-    """SB3 only warns, and the system then kills the run hours later, when the pages are first touched."""
-    each = 4 * (2 * spaces.flatdim(observation_space) + spaces.flatdim(action_space) + 8)
-    free = free_memory()
-    if transitions * each > free:
-        raise InputError(
-            f"A replay buffer of {transitions:,} steps needs {transitions * each / 1e9:.1f} GB, and "
-            f"{free / 1e9:.1f} GB are free. Set buffer_size to {int(0.8 * free / each):,} or less."
-        )
+    numbers = 2 * spaces.flatdim(observation_space) + spaces.flatdim(action_space) + 8
+    check_fits("buffer_size", transitions, 4 * numbers)  # SB3 only warns.
 
 
 class SB3Agent(Agent):
