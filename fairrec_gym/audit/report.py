@@ -135,10 +135,10 @@ def leads_table(rows: pd.DataFrame) -> Table:
     cells = []
     for skew, part in by_skew(rows):
         returns, precision = both_sides(part, "return"), both_sides(part, "precision")
-        over_next, over_reference = returns.diff(-1), returns - returns.loc[REFERENCE]
-        columns = [(returns, "z.2f"), (over_next, "+z.2f"), (over_reference, "+z.2f"), (precision, ".3f")]
+        leads = returns.diff(-1), returns - returns.loc[REFERENCE]  # The last agent has no next.
+        columns = [(returns, "{:z.2f}"), *((lead, "{:+z.2f}") for lead in leads), (precision, "{:.3f}")]
         for agent in returns.index:
-            figures = [_both(table.loc[agent], form) for table, form in columns]
+            figures = [" / ".join(map(form.format, table.loc[agent].dropna())) for table, form in columns]
             cells.append([_skew_label(skew), agent, *figures])
     header = ["Real answers", "Agent", "Return", "Lead over the next", f"Lead over {REFERENCE}", "Precision"]
     note = "Each cell is simulated / real. The agents stand in the simulator's order."
@@ -172,7 +172,3 @@ def _draw_transfer(rows: pd.DataFrame, figure: SubFigure) -> None:
 
 def _skew_label(skew: float | None) -> str:
     return "logged" if skew is None else f"skew {skew:g}"
-
-
-def _both(sides: pd.Series, form: str) -> str:
-    return "" if sides.isna().any() else " / ".join(format(value, form) for value in sides)
