@@ -1,4 +1,5 @@
 import os
+import re
 import secrets
 import signal
 import socket
@@ -26,6 +27,7 @@ def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this means loopback.
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "")  # `ray start` would still report that they are off.
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("TOY_NOTES", str(tmp_path))
@@ -86,3 +88,16 @@ def test_a_cluster_without_our_files_gives_the_local_results_though_a_worker_is_
         True
     ] * 2
     assert not (tmp_path / "cluster/cache").exists()
+
+
+def test_a_cluster_without_our_entrant_gives_the_local_score_of_the_suite(cluster, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/suite.md").read_text("utf-8")
+    (tmp_path / "mine.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    command = [*FAIRREC, "suite", "mine:train", "--data", "synthetic", "--seeds", "1", "--steps", "20000"]
+
+    subprocess.run([*command, "--ray", cluster, "--out", "remote"], cwd=tmp_path, check=True)
+    subprocess.run([*command, "--workers", "1", "--out", "local"], cwd=tmp_path, check=True)
+
+    remote = figures(tmp_path / "remote")
+    assert remote["score"].mean() > 0.15
+    pd.testing.assert_frame_equal(remote, figures(tmp_path / "local"), check_exact=True)
