@@ -72,7 +72,7 @@ _BLOCK = re.compile(rf"{_OPENING}\n(?:(?!<!-- table ).*\n)*?<!-- end -->$", re.M
 _SAID_ONCE = (
     "Means over 6 worlds, with 95% Student-t intervals; a budget of 150,000 training steps",
     *("Of each agent's answers", "Every answer is", "The share of answers", "Fairness is judged"),
-    *("Up to ", "An agent that reads", "UFG is", "Ranked by precision", "These runs did not"),
+    *("Up to ", "An agent that reads", "UFG is", "Ranked by precision", "These runs did not", "Bold marks"),
 )
 # Each task's rows, the rule whose predictor is taken apart, and the agent whose planning is turned off.
 _ABLATED = {
@@ -233,9 +233,7 @@ def encoders(boards: dict[str, Leaderboard], agents: list[str]) -> Table:
 
 def reranking(root: Path, env: str) -> Table:
     shown, rows = ("precision", "disparity", "worst_off", "ee"), []
-    ways = {"mf": ("mf", "")} | {
-        f"price, weight {w}": ("price", f"fairness_weight={w}") for w in (0, 0.1, 0.2)
-    }
+    ways = {"mf": ("mf", "")} | {f"price, weight {w}": ("price", f"fairness_weight={w}") for w in (0, 0.2)}
     for name, (agent, setting) in (ways | {"price, eta": ("price", ""), "quota": ("quota", "")}).items():
         for encoder in ("bpr", "ile"):
             board = find_board(root, f"slate-{encoder}", env, setting)

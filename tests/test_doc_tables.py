@@ -44,7 +44,7 @@ def test_tables_and_the_picture_follow_the_rows(root):
     assert refresh(root, check=False) == both
     rows = "| a | **3.000 ± 12.706** | +1.000 ± 0.000 | 0.500 |\n| quota | 2.000 ± 12.706 |  | 0.500 |\n\n"
     assert rows + "Means over 2 worlds" in page.read_text("utf-8")
-    assert "Bold marks a column's best" in page.read_text("utf-8")
+    assert "Bold marks" not in page.read_text("utf-8")  # The method says it once.
     assert page.read_text("utf-8").endswith("<!-- end -->\n" + rest)
     assert refresh(root, check=True) == []
     save(root, "leaderboard", results(runs("quota", [1, 3]), runs("a", [2, 5])))
