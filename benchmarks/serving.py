@@ -50,6 +50,7 @@ def served_at_once(agent: str, folder: Path) -> fairrec_gym.Recommender:
 
 def time_visits(agent: str, folder: Path) -> None:
     recommender = served_at_once(agent, folder)
+    threadpool_limits(1)  # Again, since the agent may have loaded torch's threads.
     known = recommender.visible.user_ids[:USERS].tolist()
     new = [f"new {number}" for number in range(USERS)]
     for number, user in enumerate(new):
