@@ -14,9 +14,9 @@ class ColumnsNeeded(InputError):
     """A log has no header, and `columns=` does not say where its user, item and rating are."""
 
 
-def listed(values: Sequence[object], most: int = 12) -> str:
+def listed(values: Sequence[object], most: int = 12, width: int | None = 40) -> str:
     """The first few, for a message."""
-    return ", ".join(repr(str(one)[:40]) for one in values[:most]) + (", ..." if len(values) > most else "")
+    return ", ".join(repr(str(one)[:width]) for one in values[:most]) + ", ..." * (len(values) > most)
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

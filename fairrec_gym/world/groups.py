@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fairrec_gym.world.settings import WorldSettings
 
 Grouping = tuple[np.ndarray, list[str]]  # each item's group (items,), and the groups' names
 POOL = "(others)"
+_some = partial(listed, width=None)  # Names stay whole, since the user must type them.
 
 
 def geometric(visible: Ratings, dataset: Dataset, settings: WorldSettings) -> Grouping:
@@ -104,11 +106,11 @@ def named_groups(visible: Ratings, group_of: Mapping[str, str], max_groups: int 
             f"Add them, or pool them as one more group with max_groups={min(len(sizes) + 1, MAX_GROUPS)}. "
             "A cell such as NA, - or unknown is no group, unless real_groups= names it."
             if sizes
-            else f"It gives one to [{listed(list(group_of), 5)}]. Choose its columns with group_columns=."
+            else f"It gives one to [{_some(list(group_of), 5)}]. Choose its columns with group_columns=."
         )
         raise InputError(
             f"groups= gives no group to {len(missing):,} of the {len(items):,} rated items: "
-            f"{listed(missing, 5)}. {remedy}"
+            f"{_some(missing, 5)}. {remedy}"
         )
     if max_groups is not None and len(sizes) + bool(missing) > max_groups:
         largest = set(sorted(sizes, key=lambda name: (-sizes[name], name))[: max_groups - 1])
@@ -138,9 +140,9 @@ def target_shares(groups: np.ndarray, names: list[str], weights: Any) -> np.ndar
     if hasattr(weights, "items"):
         by_name = {known_spelling(str(name), names): weight for name, weight in weights.items()}
         if len(by_name) < len(weights):
-            raise InputError(f"weights= spells one group in two ways. The groups are {listed(names, 20)}.")
+            raise InputError(f"weights= spells one group in two ways. The groups are {_some(names, 20)}.")
         if unknown := sorted(by_name.keys() - set(names)):
-            raise InputError(f"weights= names {listed(unknown)}, but the groups are {listed(names, 20)}.")
+            raise InputError(f"weights= names {_some(unknown, 5)}, but the groups are {_some(names, 20)}.")
         weights = [by_name.get(name, 1) for name in names]
     elif weights is None:
         weights = [1] * len(names)
@@ -149,7 +151,7 @@ def target_shares(groups: np.ndarray, names: list[str], weights: Any) -> np.ndar
     elif not isinstance(weights, list | tuple | np.ndarray) or len(weights) != len(names):
         raise InputError(
             f'weights= must be "size", a mapping by group name such as {json.dumps({names[0]: 2})}, '
-            f"or {len(names)} numbers for {listed(names)}."
+            f"or {len(names)} numbers for {_some(names, 5)}."
         )
     for name, weight in zip(names, weights, strict=True):
         check_number(f"The weight of {name!r}: weight", weight, 1e-9, 1e15)

@@ -7,6 +7,7 @@ from fairrec_gym import InputError
 from fairrec_gym.data import side_files
 from fairrec_gym.envs.config import Settings
 from fairrec_gym.records.formats import Origin
+from fairrec_gym.world.groups import target_shares
 from fairrec_gym.world.summary import describe_log
 from tests.logs import CUSTOM, SYNTHETIC, small_log
 
@@ -151,3 +152,9 @@ def test_movielens_takes_its_directors_as_they_are_published(real_data):
     facts = inspected("FairRec-ML1M-v0", groups=directors, group_columns="1,7", max_groups=100)
     assert (len(facts["groups"]), facts["items_without_a_group"]) == (100, 3706 - 3695)
     assert facts["groups_pooled"] == 1932 - 99  # a team of directors is one supplier
+
+
+def test_a_refusal_of_weights_gives_long_names_whole():
+    names = [f"{'Wholesale ' * 5}{end}" for end in ("East", "West")]
+    with pytest.raises(InputError, match=f"{names[0]}.*{names[1]}"):
+        target_shares(np.arange(2), names, {"Retail": 2})
