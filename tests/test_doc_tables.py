@@ -51,6 +51,14 @@ def test_tables_and_the_picture_follow_the_rows(root):
     assert refresh(root, check=True) == both
 
 
+def test_the_method_explains_bold_as_a_report_does(root):
+    board = SCRIPT["find_board"](root, "leaderboard", "FairRec-ML1M-v0")
+    [note] = [
+        note for note in SCRIPT["leaderboard_table"](board).notes if "Bold marks a column's best" in note
+    ]
+    assert note in (ROOT / "docs/results/leaderboards.md").read_text("utf-8")
+
+
 def test_a_table_of_the_reproduction(root):
     save(root, "a2fair", runs("drr", [1], precision=0.25))
     save(root, "a2fair-fit", pd.DataFrame([{"env": "FairRec-ML1M-v0", "seed": 0, "pmf": 0.5, "bpmf": 0.4}]))

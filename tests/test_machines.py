@@ -138,6 +138,7 @@ def test_a_sweep_stays_within_the_limit_on_open_files(market, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "`ulimit -n` leaves room for" in done.stderr
+    assert "of 16 workers." in done.stderr
     assert len(pd.read_csv(tmp_path / "out/results.csv")) == 16
 
 

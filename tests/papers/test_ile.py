@@ -139,11 +139,12 @@ def test_a_trade_off_line_runs_from_bpr_through_rising_lambdas():
 def test_the_manuals_tables_are_those_of_the_recorded_runs():
     runs = pd.read_csv(ROOT / "benchmarks" / "results" / "ile.csv")
     page = (ROOT / "docs/papers/ile.md").read_text(encoding="utf-8")
-    for table in markdown_page(ile_tables(runs)).split("### ")[1:]:
-        title, *lines = table.splitlines()
-        shown = page.split(f"### {title}\n\n")[1].split("\n\n")[0].splitlines()
+    tables = ile_tables(runs)
+    assert len(tables) == 3
+    for table in tables:
+        shown = page.split(f"### {table.title}\n\n")[1].split("\n\n")[0].splitlines()
         assert len(shown) > 2
-        assert set(shown) <= set(lines)
+        assert set(shown) <= set(table.markdown().splitlines())
 
 
 def test_the_manuals_rates_are_those_of_the_recorded_rounds():

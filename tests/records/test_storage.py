@@ -62,6 +62,11 @@ def test_nothing_is_moved_out_of_a_folder_that_windows_would_keep_to_its_owner(t
     assert not modes[-1] & 0o011  # Even so, nobody else can read the file before it has its own mode.
 
 
+def test_rows_keep_an_id_that_looks_like_a_formula(tmp_path):
+    write_rows(tmp_path / "a.csv", ["id"], [['=say "書店",\n']])
+    assert pd.read_csv(tmp_path / "a.csv")["id"].tolist() == ['=say "書店",\n']
+
+
 def test_a_frame_is_written_as_pandas_writes_it(tmp_path):
     frame = pd.DataFrame(
         {
